@@ -1,0 +1,1 @@
+"""The `ddm-engine` command: a thin layer over the public API."""

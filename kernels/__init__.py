@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. The symbols are those of docs/model.md."""

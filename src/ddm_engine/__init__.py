@@ -1,0 +1,1 @@
+"""Drift-diffusion models of choices and response times."""
