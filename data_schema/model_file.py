@@ -1,0 +1,42 @@
+"""Reading a model by its built-in name or from a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from .builtin import BUILTIN
+from .errors import ModelError
+from .limits import MAX_MODEL_FILE_BYTES
+from .model import Model
+from .names import fold, shown, suggestion
+
+
+def read_model(name_or_path: str | os.PathLike[str]) -> Model:
+    name = os.fspath(name_or_path)
+    if fold(name) in BUILTIN:
+        return BUILTIN[fold(name)]
+    if not Path(name).suffix and not os.path.isfile(name):
+        raise ModelError(
+            f"{shown(name)} is neither a built-in model nor a model file. "
+            + suggestion(name, BUILTIN, "built-in models")
+        )
+    try:
+        return Model.from_dict(_sections(Path(os.path.expanduser(name))))
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from None
+
+
+def _sections(path: Path) -> dict[str, object]:
+    try:
+        if path.stat().st_size > MAX_MODEL_FILE_BYTES:
+            raise ModelError(f"A model file holds at most {MAX_MODEL_FILE_BYTES:,} bytes.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ModelError(f"Cannot read the model file: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ModelError("The file is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise ModelError(
+            f"The file is not valid TOML: {error}. Text and formulas go in straight quotes, "
+            "and numbers take a decimal point."
+        ) from None

@@ -1,0 +1,71 @@
+"""Matching a name as it was typed to the name that exists, and wording for messages."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from .errors import DataError
+
+
+def fold(name: str) -> str:
+    """The name without its letter case, padding and choice of Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    items = list(values)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(shown, items[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(name: str, known: Iterable[str], plural: str) -> str:
+    """A sentence with the nearest known name or, if none is near, with all of them."""
+    folded = {fold(each): each for each in known}
+    near = difflib.get_close_matches(fold(name), folded, n=1)
+    if near:
+        return f"Did you mean {shown(folded[near[0]])}?"
+    return f"The {plural} are {listed(folded.values(), 30)}." if folded else "There are none."
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Column names with each repeated one numbered, so that none is picked by accident."""
+    given = list(names)
+    totals = Counter(given)
+    result: dict[str, None] = {}
+    for name in given:
+        candidate, number = name, 0
+        while candidate in result or totals[candidate] > (0 if number else 1):
+            number += 1
+            candidate = f"{name} ({number})"
+        result[candidate] = None
+    return list(result)
+
+
+def matches(name: str, names: Sequence[str]) -> list[str]:
+    """The names that `name` may stand for. An exact match is the only one."""
+    if name in names:
+        return [name]
+    key = fold(name)
+    return [each for each in names if fold(each) == key]
+
+
+def find_column(name: str, names: Sequence[str]) -> str:
+    """The real name of the column that the user typed as `name`."""
+    found = matches(name, names)
+    if len(found) == 1:
+        return found[0]
+    found = found or matches(f"{name} (1)", names) + matches(f"{name} (2)", names)
+    if len(found) > 1:
+        raise DataError(f"More than one column is named {shown(name)}. Use one of {listed(found)}.")
+    raise DataError(f"There is no column {shown(name)}. {suggestion(name, names, 'columns')}")
