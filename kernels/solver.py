@@ -1,0 +1,114 @@
+"""Tables of exact log masses: chooses the chain's resolution, and runs it for groups of users."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from math import comb
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+from numpy.typing import NDArray
+
+from . import chain
+from . import process as col
+from .dual import WIDTH
+from .process import Clock
+
+Floats = NDArray[np.float64]
+Mapper = Callable[[Callable[[Any], None], Iterable[Any]], Any]
+
+MAX_NODES = 2048
+_MAX_MOVES_PER_SQUARED_BOUND = 4000.0
+_STENCIL = 10  # Grid times from which a continuous time is interpolated.
+_EARLY = 12  # Moves before which the density changes too fast for that.
+_BARYCENTRIC = np.array([(-1) ** k * comb(_STENCIL - 1, k) for k in range(_STENCIL)], float)
+
+
+class TooFineError(ArithmeticError):
+    """The barriers are too many standard deviations of a step apart."""
+
+
+@cache
+def _rule(n: int) -> Floats:
+    return np.array(leggauss(n))
+
+
+def _move_length(users: Floats) -> float:
+    """The longest continuous move at which the crossing rate is good to about 1e-6 overall."""
+    leak, bound = np.abs(users[:, col.LEAK]), users[:, col.BOUND]
+    drift, collapse = np.abs(users[:, col.DRIFT]), np.abs(users[:, col.COLLAPSE])
+    bend = leak * (drift + leak * bound) + 2 * collapse**2 * bound
+    rates = [
+        chain.STEPS_PER_SQUARED_BOUND / bound**2,
+        (30 * bend) ** (2 / 3),
+        (3e4 * bend * leak**2) ** (2 / 7),
+        (3e3 * collapse**3 * bound) ** (2 / 5),
+        drift**2 / 4,
+    ]
+    rate = np.minimum(np.maximum.reduce(rates), _MAX_MOVES_PER_SQUARED_BOUND / bound**2).max()
+    return float(2 ** (-np.ceil(4 * np.log2(rate)) / 4))  # Rounded, so that it seldom changes.
+
+
+def _nodes(user: Floats, clock: Clock, h: float, last: float) -> Floats:
+    """Enough nodes to integrate the product of two moves' densities to about 1e-9."""
+    opened = -min(user[col.COLLAPSE], 0.0) * last
+    widest = 1 / max(1 - opened, 1e-9) if clock.hyperbolic else np.exp(min(opened, 20))
+    spacing = np.sqrt(h / (1 + (1 + user[col.LEAK] * h) ** 2))
+    n = 3.2 * user[col.BOUND] * widest / spacing + 8
+    if not n <= MAX_NODES:
+        raise TooFineError
+    return _rule(int(n / 2) * 2 if n < 128 else int(n / 32 + 1) * 32)
+
+
+def _stencils(moves: Floats) -> tuple[NDArray[np.int64], Floats]:
+    """The whole moves that are needed, and the matrix that interpolates from them to `moves`."""
+    points = moves.astype(np.int64)[:, None] + np.arange(1 - _STENCIL // 2, 1 + _STENCIL // 2)
+    distance = moves[:, None] - points
+    weights = _BARYCENTRIC / np.where(distance == 0, 1e-100, distance)
+    needed, columns = np.unique(points, return_inverse=True)
+    matrix = np.zeros((len(moves), len(needed)))
+    np.put_along_axis(matrix, columns.reshape(points.shape), weights / weights.sum(1)[:, None], 1)
+    return needed, matrix
+
+
+def _groups(users: Floats) -> list[NDArray[np.intp]]:
+    """Indices of the users who differ only in their start."""
+    stages = users[:, : col.START]
+    order = np.lexsort(stages.T)
+    return np.split(order, np.flatnonzero(np.diff(stages[order], axis=0).any(1)) + 1)
+
+
+def log_masses(
+    users: Floats, times: Floats, clock: Clock, moving: bool, mapper: Mapper, alike: bool
+) -> Floats:
+    """Log probability of each step, or log density at each time: (users, 2, times, WIDTH).
+
+    `times` ascend. `moving` says that the collapse, or the derivative by it, matters. Users who are
+    `alike` share one length of move, which keeps the table smooth across them.
+    """
+    out = np.empty((len(users), 2, len(times), WIDTH))
+    common = clock.step or (_move_length(users) if alike else 0.0)
+
+    @cache
+    def plan(h: float) -> tuple[int, NDArray[np.int64], Floats | None]:
+        if moving or clock.step:
+            return len(times) * moving, np.rint(times / h).astype(np.int64), None
+        early = int(np.searchsorted(times, _EARLY * h))
+        return early, *_stencils(times[early:] / h)
+
+    def solve(group: NDArray[np.intp]) -> None:
+        members = users[group]
+        h = common or _move_length(members[:1])
+        early, moves, matrix = plan(h)
+        job = (members, clock.step, h, _nodes(members[0], clock, h, times[-1]))
+        if early:
+            table = np.empty((len(group), 2, early, WIDTH))
+            chain.forward(*job, times[:early], table, clock.hyperbolic, moving)
+            out[group, :, :early] = table
+        if early < len(times):
+            table = np.empty((len(group), 2, len(moves), WIDTH))
+            chain.backward(*job, moves, table)
+            out[group, :, early:] = table if matrix is None else matrix @ table
+
+    mapper(solve, _groups(users))
+    return out
