@@ -1,0 +1,215 @@
+"""The maximum of the likelihood, by each method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..data_schema.errors import DataError, ModelError
+from . import progress, rounds
+from .checkpoint import Checkpoint
+from .crosscheck import crosscheck
+from .device import Cpu
+from .diagnosis import Diagnosis, diagnose, misfit
+from .dual import Floats
+from .exact import Exact
+from .histograms import Bins
+from .layout import Observation
+from .sample import Data, Resident, Sample
+from .search import Objective, Summit, climb, polish
+from .settings import Settings
+from .simulated import OwnPaths, Smoothed, representatives
+from .starting import starting_points, time_quantiles
+from .sums import Depth
+from .users import InfeasibleError
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """Coefficients here are standardised."""
+
+    objective: Objective
+    summit: Summit
+    diagnosis: Diagnosis
+    log_likelihood: float
+    monte_carlo: Floats | None = None
+    """The covariance that is due to the simulation's random numbers."""
+    simulation: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Data
+    sample: Sample
+    device: Cpu
+    optimizer: str
+
+    @property
+    def observation(self) -> Observation:
+        return Observation.of(self.data.scaling.layout.model, self.data.census.latest)
+
+    @property
+    def full(self) -> Objective:
+        census = self.data.census
+        return Objective(
+            self.sample, self.data.scaling.layout, Exact(self.observation), census.mass, census.size
+        )
+
+    @property
+    def pilot(self) -> Objective:
+        if self.data.whole:
+            return self.full
+        block = self.data.pilot
+        mass = block.mass.sum()
+        size = self.data.census.size * mass / self.data.census.mass
+        return replace(self.full, sample=Resident([block], self.device), mass=mass, size=size)
+
+    @property
+    def typical_time(self) -> float:
+        return float(time_quantiles(self.data.pilot, [0.5])[0])
+
+    @property
+    def bins(self) -> Bins:
+        return Bins.covering(self.observation, self.typical_time, self.data.census.latest)
+
+    def starts(self) -> list[Floats]:
+        return starting_points(self.data.scaling, self.data.pilot, self.data.census.earliest)
+
+    def diagnose(self, objective: Objective, summit: Summit) -> Diagnosis:
+        return diagnose(objective, summit, self.data.scaling, self.data.pilot)
+
+    def extend(self, full: Objective, pilot: Objective, summit: Summit, goal: float) -> Summit:
+        """From the pilot's optimum to that of all the rows, in a few passes."""
+        share = full.mass / pilot.mass
+        guide = replace(
+            summit.sums,
+            outer=summit.sums.outer * share,
+            information=summit.sums.information * share,
+        )
+        summit = polish(full, summit.theta, guide, goal)
+        if summit.distance > 0.02:
+            summit = polish(full, climb(full, summit.theta, self.optimizer), goal=goal)
+        return summit
+
+
+def _best_summit(problem: Problem) -> tuple[Summit, Diagnosis]:
+    """Climb from Lemma 1. If that ends badly, or the model fits poorly, try further starts."""
+    objective, failure = problem.pilot, None
+    found: list[tuple[Summit, Diagnosis]] = []
+    for start in problem.starts():
+        try:
+            theta = climb(objective, start, problem.optimizer)
+            gains = [
+                (objective(theta, Depth.VALUE).value - s.sums.value)
+                for s, d in found
+                if d.converged
+            ]
+            if gains and min(gains) * objective.size / objective.mass < 0.01:
+                continue
+            summit = polish(objective, theta)
+        except InfeasibleError as error:
+            failure = failure or error
+            continue
+        found.append((summit, diagnosis := problem.diagnose(objective, summit)))
+        if len(found) == 1 and diagnosis.converged and not misfit(summit.sums, objective.size):
+            break
+    if not found:
+        raise _no_start(problem, failure)
+    return max(found, key=lambda pair: (pair[1].converged, pair[0].sums.value))
+
+
+def _no_start(problem: Problem, failure: Exception | None) -> Exception:
+    model = problem.data.scaling.layout.model
+    if model.uses("ndt") and not model.uses("lapse") and ("ndt" not in model.free or model.initial):
+        return DataError(
+            f"The search cannot start: {failure}. The earliest time is "
+            f"{problem.data.census.earliest:g} s; "
+            'if that is below ndt, lower ndt or add lapse = "~ 1".'
+        )
+    return ModelError(
+        f"The search cannot start: {failure}. Check the fixed values, the step and the time unit."
+    )
+
+
+def exact(problem: Problem) -> Estimation:
+    progress.stage("Searching")
+    summit, diagnosis = _best_summit(problem)
+    if not problem.data.whole:
+        summit = problem.extend(problem.full, problem.pilot, summit, 3e-7)
+        diagnosis = problem.diagnose(problem.full, summit)
+    return Estimation(problem.full, summit, diagnosis, summit.sums.value)
+
+
+def check(problem: Problem, theta: Floats, seed: int) -> dict[str, Any]:
+    progress.stage("Checking against simulated paths")
+    block = problem.data.pilot
+    users = problem.data.scaling.layout.users(block, block.users, theta)
+    return crosscheck(block, users, problem.bins, seed, problem.device)
+
+
+def simulated(problem: Problem, settings: Settings, checkpoint: Checkpoint) -> Estimation:
+    data, device, bins = problem.data, problem.device, problem.bins
+    block, layout = data.pilot, data.scaling.layout
+    if settings.users == "all" and (not data.whole or data.census.count > 1e6):
+        raise ModelError(
+            'users = "all" simulates up to 262,144 distinct rows. Fit a sample of them.'
+        )
+    plan = rounds.Plan.of(
+        bins,
+        settings.representatives,
+        settings.paths,
+        settings.seed,
+        data.census.size,
+        block.users == 1,
+    )
+    end = rounds.search(
+        problem.pilot,
+        block,
+        problem.starts()[0],
+        plan,
+        problem.typical_time,
+        problem.optimizer,
+        device,
+        checkpoint,
+    )
+    progress.stage("Standard errors")
+    objective, pilot = replace(problem.full, law=end.law), replace(problem.pilot, law=end.law)
+    summit = (
+        polish(pilot, end.theta, goal=1e-3)
+        if end.inside
+        else Summit(end.theta, pilot(end.theta, Depth.HESSIAN), np.inf)
+    )
+    if not data.whole:
+        summit = problem.extend(objective, pilot, summit, 1e-3)
+    diagnosis = problem.diagnose(objective, summit)
+    meat = (
+        rounds.monte_carlo_meat(pilot, end.law, summit.theta, settings.seed)
+        * (objective.mass / pilot.mass) ** 2
+    )
+
+    progress.stage("The log-likelihood at the estimate")
+    if plan.users is None:
+        law: Any = OwnPaths(bins, plan.paths, settings.seed + 1)
+        spent = plan.paths * len(block)
+    else:
+        everyone = layout.users(block, block.users, summit.theta)
+        users, paths = (
+            representatives(everyone, block.by_user(block.mass), plan.users),
+            plan.paths // 2 + 1,
+        )
+        law, spent = (
+            Smoothed.around(users, {}, bins, paths, settings.seed + 1, device, 0.02),
+            paths * users.n,
+        )
+    value = replace(objective, law=law)(summit.theta, Depth.VALUE).value
+    simulation = {
+        "users": plan.users or int(data.census.count),
+        "paths": plan.paths,
+        "total_paths": end.paths + spent,
+        "bin_width": bins.width,
+    }
+    return Estimation(
+        objective, summit, diagnosis, value, diagnosis.bread @ meat @ diagnosis.bread, simulation
+    )

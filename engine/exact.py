@@ -1,0 +1,215 @@
+"""The exact method: each row's log-likelihood, with its derivatives by the linear predictors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data_schema.rows import UNDECIDED
+from . import chebyshev, dual, passage
+from .blocks import DEGREES, Block
+from .delay import delay_steps
+from .device import Cpu
+from .dual import Dual, Floats, Ints
+from .lattice import Lattice, Request, compact
+from .law import Scored, per_row, with_lapses
+from .layout import Observation
+from .totals import log_undecided, log_within
+from .users import DECISION, DELAYS, Users
+
+TOLERANCE = 2e-7
+"""Of the lattice, in one row's log-likelihood."""
+_TIME_NODES = 11  # In each doubling of continuous time.
+_DELAY_NODES = 24
+_MIXED_ROWS = 2_000_000  # Rows times delays that are held at once.
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Rows' places among the cells (choice, step) or (choice, doubling of time)."""
+
+    request: Request
+    times: Floats  # (nodes within a cell, cells of one choice), ascending down each column
+
+    @classmethod
+    def of(cls, user: Ints | None, side: np.ndarray, time: Floats, step: float) -> _Cells:
+        place, within = None, np.ones((1, 1))
+        if step:
+            steps = np.rint(time / step).astype(np.int64)
+            used, cell = compact(steps, int(steps.max()) + 1)
+            edges = used * step
+        else:
+            top = np.ceil(4 * np.log2(time.max())) / 4 + 1e-9
+            height = np.maximum(np.log2(time) - top, -200.0) + 201
+            level = height.astype(np.int64)
+            used, cell = compact(level, 202)
+            edges, place = 2.0 ** (used - 201 + top), 2 * (height - level) - 1
+            within = 2 ** ((chebyshev.nodes(_TIME_NODES)[:, None] + 1) / 2)
+        request = Request(
+            user, side.astype(np.int64) * len(used) + cell, 2 * len(used), place, len(within)
+        )
+        return cls(request, within * edges)
+
+
+@dataclass(frozen=True)
+class Exact:
+    observation: Observation
+
+    def score(self, block: Block, users: Users, device: Cpu) -> Scored:
+        undecided = block.side == UNDECIDED
+        if undecided.any():
+            late, rows = np.flatnonzero(undecided), np.flatnonzero(~undecided)
+            user = block.user_of_row
+            survival = self._each_user(log_undecided, users, device, block.memory)
+            parts = [
+                (
+                    late,
+                    per_row(survival, user[late]).linear(lambda x: np.broadcast_to(x, len(late))),
+                )
+            ]
+            if len(rows):
+                outcome = (user[rows], block.side[rows], block.time[rows])
+                parts.append((rows, self.log_observed(users, *outcome, device, block.memory)))
+            log = dual.scatter(len(block), parts)
+        else:
+            log = self.log_observed(users, block.user, block.side, block.time, device, block.memory)
+        decided = None
+        if self.observation.window:
+            within = per_row(self._each_user(log_within, users, device, block.memory), block.user)
+            log, decided = log - within, np.exp(within.value)
+        widths = (
+            np.where(undecided, 0.0, self.observation.clock.step or 1.0)
+            if users.uses("lapse")
+            else 0.0
+        )
+        return Scored(with_lapses(log, users, block, widths, self.observation), decided)
+
+    def log_observed(
+        self,
+        users: Users,
+        user: Ints | None,
+        side: np.ndarray,
+        time: Floats,
+        device: Cpu,
+        memory: dict[str, Any],
+    ) -> Dual:
+        """Log mass of each (choice, response time), before any window or lapse."""
+        deciders, step = users.only(DECISION), self.observation.clock.step
+        if not users.uses("ndt"):
+            return self._log_decision(deciders, user, side, Dual(time), device, memory, fixed=True)
+        ndt, spread = users.delay()
+        delays = spread.value.max() / step + 3 if step else _DELAY_NODES * users.uses("ndt_range")
+        user = np.arange(users.n) if user is None else user
+        if delays * len(time) > _MIXED_ROWS and len(time) > 1:
+            halves = slice(0, len(time) // 2), slice(len(time) // 2, None)
+            parts = [
+                (h, self.log_observed(users, user[h], side[h], time[h], device, memory))
+                for h in halves
+            ]
+            return dual.scatter(len(time), parts)
+        times, weights = self._decision_times(ndt, spread, user, time, users.uses("ndt_range"))
+        possible = times.value > (step / 2)
+        if weights is not None:
+            possible &= weights.value > 0
+        at = np.flatnonzero(possible)
+        if not len(at):
+            return Dual(np.full(len(time), -np.inf))
+        row = at % len(time)
+        log = self._log_decision(
+            deciders, user[row], side[row], times.linear(np.ravel)[at], device, memory
+        )
+        log = log if len(at) == possible.size else dual.scatter(possible.size, [(at, log)])
+        if weights is None:
+            return log
+        return dual.log_sum(log.linear(lambda x: x.reshape(possible.shape)) + dual.log(weights), 0)
+
+    def _decision_times(
+        self, ndt: Dual, spread: Dual, user: Ints, time: Floats, ranged: bool
+    ) -> tuple[Dual, Dual | None]:
+        """The decision times behind each response time, and their weights: (delays, rows)."""
+        if step := self.observation.clock.step:
+            delays, chance = delay_steps(ndt, spread, step)
+            user = user if delays.shape[1] > 1 else np.zeros_like(user)
+            return Dual(time - delays[:, user] * step), chance[:, user]
+        middle, spread = time - per_row(ndt, user), per_row(spread, user)
+        if not ranged:
+            return middle, None
+        nodes, weights = passage.gauss(_DELAY_NODES)
+        high = dual.clip(middle + spread / 2, 0)
+        width = dual.where(high.value > spread.value, spread, high)
+        return high - width * nodes[:, None], width / spread * weights[:, None]
+
+    def _log_decision(
+        self,
+        users: Users,
+        user: Ints | None,
+        side: np.ndarray,
+        time: Dual,
+        device: Cpu,
+        memory: dict[str, Any],
+        fixed: bool = False,
+    ) -> Dual:
+        """`fixed` times are the same in each evaluation, so their cells are kept."""
+        clock = self.observation.clock
+        if passage.is_plain(users, clock) and not users.uses("start_range"):
+            process = users.process()
+            rows = type(process)(*(per_row(x, user) for x in process))
+            return passage.plain_density(rows, 2.0 * side - 1, time, device)
+        if not fixed or "cells" not in memory:
+            memory["cells"] = _Cells.of(user, side, time.value, clock.step)
+        cells: _Cells = memory["cells"] if fixed else memory.pop("cells")
+        nodes, count = cells.times.shape
+
+        def table(points: Users, used: Ints, alike: bool) -> Floats:
+            columns, column = np.unique(used % count, return_inverse=True)
+            masses = passage.log_masses(
+                points, cells.times[:, columns].T.ravel(), clock, device, alike
+            )
+            if not clock.step:
+                masses = masses - passage.log_inside(points, clock)[:, None, None]
+            at = (used // count * len(columns) + column) * nodes + np.arange(nodes)[:, None]
+            values = dual.channels(masses, points.free).reshape(
+                -1, points.n, 2 * len(columns) * nodes
+            )
+            values = values.take(at, axis=2)
+            if time.slopes:
+                values = np.concatenate([values, chebyshev.derivative(nodes) @ values[:1]])
+            return values
+
+        lattice = Lattice(
+            device,
+            TOLERANCE * (1 if clock.step else 5),
+            degrees=memory.setdefault(DEGREES, {}).setdefault("rows", {}),
+        )
+        values = lattice.interpolate(table, users, cells.request)
+        log = dual.from_channels(values, users.free)
+        if time.slopes:
+            log.slopes |= time.chain(0.0, values[-1] * (2 / np.log(2)) / time.value).slopes
+        return log
+
+    def _each_user(
+        self,
+        function: Callable[[Users, Observation, Cpu], Dual],
+        users: Users,
+        device: Cpu,
+        memory: dict[str, Any],
+    ) -> Dual:
+        users = users.only((*DECISION, *DELAYS))
+        if all(len(x) == 1 for x in users.predictors.values()):
+            return function(users.take([0]), self.observation, device)
+        lattice = Lattice(
+            device,
+            TOLERANCE * (1 if self.observation.clock.step else 5),
+            degrees=memory.setdefault(DEGREES, {}).setdefault("users", {}),
+        )
+        values = lattice.interpolate(
+            lambda points, *_: dual.channels(
+                function(points, self.observation, device), points.free
+            )[:, :, None, None],
+            users,
+            Request(None, np.zeros(users.n, np.int64), 1),
+        )
+        return dual.from_channels(values, users.free)

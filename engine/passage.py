@@ -1,0 +1,138 @@
+"""The exact law of choice and decision time for a few users."""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from ..kernels import solver
+from ..kernels.process import Clock
+from . import dual
+from .device import Cpu
+from .dual import Dual, Floats
+from .users import InfeasibleError, Process, Users
+
+_BATCH = 1_000_000  # Entries of a table that are solved at once.
+
+
+@cache
+def gauss(n: int) -> tuple[Floats, Floats]:
+    """Gauss-Legendre nodes and weights on (0, 1)."""
+    nodes, weights = leggauss(n)
+    return (nodes + 1) / 2, weights / 2
+
+
+def is_plain(users: Users, clock: Clock) -> bool:
+    """Whether the density has a closed form."""
+    general = users.uses("gamma1") or users.uses("collapse") or users.predictors["exposure"].any()
+    return not (clock.step or general)
+
+
+def plain_density(process: Process, side: Floats, time: Dual, device: Cpu) -> Dual:
+    """The closed form, for arguments that broadcast. `side` is +1 or -1."""
+    arguments = (time, process.drift, process.bound, process.start, process.drift_sd)
+    values = [side, *(x.value for x in arguments)]
+    out = device.densities(values, 6 if any(x.slopes for x in arguments) else 1)
+    return dual.compose(out[0], out[1:], arguments[: len(out) - 1])
+
+
+def _start_nodes(process: Process, clock: Clock) -> tuple[Dual, Dual]:
+    """Starts across `start_range`, and their log weights: (users, nodes)."""
+    reach = np.max(process.start_range.value * process.bound.value)
+    pull = np.max(abs(process.drift.value)) + 3 / np.sqrt(clock.step or np.inf)
+    nodes, weights = gauss(int(min(10 + 12 * process.start_range.value.max() + reach * pull, 64)))
+    low, high = process.start - process.start_range / 2, process.start + process.start_range / 2
+    if not clock.step:  # A point start beyond a barrier adds nothing to the density.
+        point = process.start_sd.value == 0
+        low, high = (dual.where(point, dual.clip(x, -1, 1), x) for x in (low, high))
+    share = (high - low) / process.start_range
+    return low[:, None] + (high - low)[:, None] * nodes, dual.log(share)[:, None] + np.log(weights)
+
+
+def _drift_nodes(process: Process, latest: float) -> tuple[Dual, Floats]:
+    """Drifts across the Gaussian spread, by the trapezoid rule, and their log weights."""
+    horizon = min(latest, 8 * process.bound.value.max() ** 2)
+    sharpness = np.sqrt(1 + process.drift_sd.value.max() ** 2 * horizon)
+    z = np.linspace(-6.5, 6.5, 2 * int(min(6 * sharpness + 2, 100)) + 1)
+    weights = np.exp(-(z**2) / 2)
+    return process.drift[:, None] + process.drift_sd[:, None] * z, np.log(weights / weights.sum())
+
+
+def _solve(process: Process, n: int, times: Floats, clock: Clock, device: Cpu, alike: bool) -> Dual:
+    moving = bool(process.collapse.slopes or process.collapse.value.any())
+    try:
+        table = solver.log_masses(process.array(n), times, clock, moving, device.map, alike)
+    except solver.TooFineError:
+        raise InfeasibleError(
+            "the barriers are more than 450 standard deviations of a step from the middle; "
+            "use a longer step or the continuous clock, and a collapse that is not negative"
+        ) from None
+    lanes = np.moveaxis(table, -1, 0)
+    return dual.compose(lanes[0], lanes[1:7], [x[:, None, None] for x in process[:6]])
+
+
+def log_masses(users: Users, times: Floats, clock: Clock, device: Cpu, alike: bool) -> Dual:
+    """Log mass of each (choice, decision time), of shape (users, 2, times). `times` ascend."""
+    process, plain = users.process(), is_plain(users, clock)
+    start, drift = process.start[:, None], process.drift[:, None]
+    weight = Dual(np.zeros((1, 1, 1)))
+    if users.uses("start_range"):
+        start, start_weights = _start_nodes(process, clock)
+        weight = weight + start_weights[:, None, :]
+    if users.uses("mu1_sd") and not plain:
+        drift, drift_weights = _drift_nodes(process, times[-1])
+        weight = weight + drift_weights[:, None]
+    shape = (users.n, drift.value.shape[1], start.value.shape[1])
+    mixed = shape[1] * shape[2]
+    if users.n > 1 and users.n * mixed * len(times) > _BATCH:
+        halves = slice(0, users.n // 2), slice(users.n // 2, None)
+        parts = [
+            (half, log_masses(users.take(half), times, clock, device, alike)) for half in halves
+        ]
+        return dual.scatter(users.n, parts)
+    if mixed > 1:
+        grid = Process(*(x[:, None, None] for x in process))
+        grid = grid._replace(drift=drift[:, :, None], start=start[:, None, :])
+        process = Process(*(x.linear(lambda v: np.broadcast_to(v, shape).ravel()) for x in grid))
+    if plain:
+        spread = Process(*(x[:, None, None] for x in process))
+        table = plain_density(spread, np.array([[-1.0], [1.0]]), Dual(times), device)
+        table = table.linear(lambda v: np.broadcast_to(v, (users.n * mixed, 2, len(times))))
+    else:
+        table = _solve(process, users.n * mixed, times, clock, device, alike)
+    if mixed == 1:
+        return table
+    weight = weight.linear(lambda v: np.broadcast_to(v, shape).reshape(users.n, -1, 1, 1))
+    return dual.log_sum(table.linear(lambda v: v.reshape(users.n, mixed, 2, -1)) + weight, 1)
+
+
+def _beyond(x: Dual, sd: Dual, width: Dual) -> Dual:
+    """P(x + N(0, sd^2) + a centred uniform of this width > 0)."""
+    from scipy.special import ndtr
+
+    def tail(u: Dual) -> Dual:
+        return u.chain(ndtr(u.value), np.exp(-(u.value**2) / 2) / np.sqrt(2 * np.pi))
+
+    def ramp(u: Dual) -> Dual:
+        density = np.exp(-(u.value**2) / 2) / np.sqrt(2 * np.pi)
+        return u.chain(u.value * ndtr(u.value) + density, ndtr(u.value))
+
+    sd = dual.clip(sd, 1e-12)
+    narrow = width.value < 1e-5 * sd.value
+    width = dual.where(narrow, sd, width)
+    spread = (ramp((x + width / 2) / sd) - ramp((x - width / 2) / sd)) * sd / width
+    return dual.where(narrow, tail(x / sd), spread)
+
+
+def immediate(users: Users, clock: Clock) -> Dual:
+    """The chance of starting beyond the lower and the upper barrier: (users, 2)."""
+    if clock.step or not (users.uses("start_range") or users.predictors["exposure"].any()):
+        return Dual(np.zeros((1, 2)))
+    process = users.process()
+    x = process.start[:, None] * np.array([-1.0, 1.0]) - 1
+    return _beyond(x, process.start_sd[:, None], process.start_range[:, None])
+
+
+def log_inside(users: Users, clock: Clock) -> Dual:
+    """The log chance of starting between the barriers, on which the likelihood is conditional."""
+    return dual.log(dual.clip(1 - immediate(users, clock).sum(1), 1e-12))

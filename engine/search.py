@@ -1,0 +1,203 @@
+"""The search for a maximum: SciPy's optimisers in whitened coordinates, then Newton steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import progress
+from .dual import Floats
+from .law import Law
+from .layout import Layout
+from .sample import Sample
+from .sums import Depth, Summation, Sums
+from .users import InfeasibleError
+
+OPTIMIZERS = ("bfgs", "nelder-mead")
+RUN_AWAY = 0.01
+"""Under a window, a model in which a smaller share decides in time is never the optimum."""
+FLAT = 1e-9
+"""An eigenvalue of the scores' correlations below which a direction is not identified."""
+_LEAP = 2.5  # The most that a log, logit or tanh coefficient moves in one round.
+
+Penalty = Callable[[Floats], tuple[float, Floats]]
+
+
+@dataclass(frozen=True)
+class Objective:
+    sample: Sample
+    layout: Layout
+    law: Law
+    mass: float
+    size: float
+    """The effective number of rows, which turns distances into standard errors."""
+    penalty: Penalty | None = None
+    """Taken off the mean log-likelihood, with its gradient."""
+
+    def __call__(self, theta: Floats, depth: Depth) -> Sums:
+        sums = reduce(add, self.sample.map(Summation(self.layout, self.law, theta, depth)))
+        if sums.decided < RUN_AWAY / 2 * self.mass:
+            raise InfeasibleError("almost nobody would decide within the window")
+        if self.penalty is None:
+            return sums
+        cost, slope = self.penalty(theta)
+        return replace(
+            sums, value=sums.value - cost * self.mass, gradient=sums.gradient - slope * self.mass
+        )
+
+    def attempt(self, theta: Floats, depth: Depth) -> Sums | None:
+        try:
+            return self(theta, depth)
+        except InfeasibleError:
+            return None
+
+
+def principal_axes(outer: Floats) -> tuple[Floats, Floats]:
+    """Eigenvalues of the scores' correlations, and the axes in the coefficients' own units."""
+    scale = np.sqrt(np.diag(outer))
+    scale = np.where(scale > 1e-12 * scale.max(), scale, np.inf)
+    values, vectors = np.linalg.eigh(outer / scale / scale[:, None])
+    return values, vectors / scale[:, None]
+
+
+def _whitener(outer: Floats, damping: float) -> Floats:
+    """Columns along which one row's log-likelihood has about unit curvature."""
+    values, axes = principal_axes(outer)
+    return axes[:, values > FLAT] / np.sqrt(values[values > FLAT] + damping)
+
+
+def _round(
+    objective: Objective, theta: Floats, here: Sums, basis: Floats, optimizer: str, far: bool
+) -> Floats:
+    """Run the optimiser in the coordinates `basis`, and return the best point that it met."""
+    from scipy.optimize import minimize
+
+    best, bfgs = (here.value, theta), optimizer == "bfgs"
+    error, n = 1 / np.sqrt(objective.size), basis.shape[1]
+
+    def loss(x: Floats) -> Any:
+        nonlocal best
+        step = basis @ x
+        sums: Sums | None = here
+        if x.any():
+            sane = abs(step[objective.layout.curved]).max(initial=0) < _LEAP
+            sums = objective.attempt(theta + step, Depth(bfgs)) if sane else None
+            progress.tick(0.0)
+        # Outside the model's domain, and over a cliff, there is a wall of moderate height.
+        value = np.inf if sums is None else (here.value - sums.value) / objective.mass
+        wall = 10 * (x @ x)
+        if sums is None or value > wall + 1e-6:
+            return (wall, 20 * x) if bfgs else wall
+        best = max(best, (sums.value, theta + step), key=lambda point: point[0])
+        return (value, basis.T @ sums.gradient / -objective.mass) if bfgs else value
+
+    if bfgs:
+        options = {
+            "gtol": 0.01 * error,
+            "norm": 2,
+            "maxiter": 3 if far else 12 + 2 * n,
+            "xrtol": 1e-7,
+        }
+        minimize(loss, np.zeros(n), jac=True, method="BFGS", options=options)
+    else:
+        reach = min(np.linalg.norm(basis.T @ here.gradient) / objective.mass, 0.5)
+        simplex = np.vstack([np.zeros(n), np.eye(n) * max(reach, error)])
+        options = {
+            "initial_simplex": simplex,
+            "adaptive": n > 2,
+            "maxfev": (12 if far else 100) * (n + 2),
+        }
+        options |= {"xatol": max(0.01 * error, reach / 100), "fatol": np.inf}
+        minimize(loss, np.zeros(n), method="Nelder-Mead", options=options)
+    return best[1]
+
+
+def climb(objective: Objective, theta: Floats, optimizer: str, within: float = 0.05) -> Floats:
+    """Go uphill until the optimum is about `within` standard errors away, or no headway is made.
+
+    The coordinates are whitened afresh in each round, by the outer product of the scores.
+    """
+    previous, damping, slow = -np.inf, 0.05, 0
+    for _ in range(40):
+        here = objective(theta, Depth.OUTER)
+        outer = here.outer / objective.mass
+        slope = np.linalg.norm(_whitener(outer, 0.0).T @ here.gradient) / objective.mass
+        gain = (here.value - previous) * objective.size / objective.mass
+        slow = slow + 1 if gain < within**2 else 0
+        if (
+            slope * np.sqrt(objective.size) < within
+            or slow > 1
+            or here.decided < RUN_AWAY * objective.mass
+        ):
+            break
+        damping = min(damping, slope**2 / 4) if slow == 0 else 0.05
+        # A parameter near zero has scores near zero, which must not license a leap.
+        basis = _whitener(outer + np.diag(objective.layout.curved) * min(slope, 1.0) ** 2, damping)
+        far = bool(slope > 0.05 and gain > 0.002 * objective.size)
+        theta, previous, damping = (
+            _round(objective, theta, here, basis, optimizer, far),
+            here.value,
+            damping / 3,
+        )
+    return theta
+
+
+class Summit(NamedTuple):
+    theta: Floats
+    sums: Sums
+    """Its matrices may be those of a point a small fraction of a standard error away."""
+    distance: float
+    """Standard errors to the optimum, by Newton's estimate."""
+
+
+def newton_matrix(sums: Sums) -> Floats:
+    """The inverse of the information, over the identified directions, with any saddle turned up."""
+    basis = _whitener(sums.outer, 0.0)
+    values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
+    axes = basis @ vectors
+    return axes / np.maximum(abs(values), 1e-6) @ axes.T
+
+
+def polish(
+    objective: Objective, theta: Floats, guide: Sums | None = None, goal: float = 1e-7
+) -> Summit:
+    """Newton steps on the gradient, since the log-likelihood's own rounding hides the last digits.
+
+    A `guide` is a rough Hessian, used until the optimum is near enough to be worth a true one.
+    """
+    per_mass = objective.size / objective.mass
+    here = objective(theta, Depth.HESSIAN if guide is None else Depth.GRADIENT)
+    curvature, rough = guide or here, guide is not None
+    travelled, last, refreshed = 0.0, np.inf, 0
+    while True:
+        step = newton_matrix(curvature) @ here.gradient
+        distance = float(np.sqrt(abs(step @ here.gradient) * per_mass))
+        stalled = distance > last / 3
+        stale = rough or travelled > 0.1
+        if refreshed == 12 or (not stale and (distance < goal or (stalled and distance < 1e-3))):
+            break
+        if stalled or (stale and distance < 0.05):
+            curvature = here = objective(theta, Depth.HESSIAN)
+            travelled, last, refreshed, rough = 0.0, np.inf, refreshed + 1, False
+            continue
+        step *= min(1.0, 1.0 / abs(step[objective.layout.curved]).max(initial=1e-300))
+        noise = 1e-3 / per_mass + 1e-8 * objective.mass
+        for share in (1.0, 0.4, 0.1, 0.01):
+            there = objective.attempt(theta + share * step, Depth.GRADIENT)
+            if there and there.value > here.value - noise:
+                theta, here, travelled = theta + share * step, there, travelled + share * distance
+                break
+        else:
+            if not (stale or travelled):
+                break
+        last = distance
+    return Summit(
+        theta,
+        replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided),
+        distance,
+    )
