@@ -1,0 +1,35 @@
+"""`ddm-engine init`."""
+
+from typing import Annotated
+
+from typer import Argument, echo
+
+from ..data_schema.errors import OutputError
+from . import options as o
+
+
+def init(
+    data: Annotated[list[str], Argument(help="Files, folders or patterns.")],
+    out: o.Out = None,
+    choice: o.Choice = None,
+    time: o.Time = None,
+    upper: o.Upper = None,
+    lower: o.Lower = None,
+    time_unit: o.TimeUnit = None,
+) -> None:
+    """Write a commented model file for DATA's columns, to --out or to standard output."""
+    from ..data_schema.output import check_output, write_text
+    from ..data_schema.sources import open_source
+    from ..data_schema.template import template
+
+    source = open_source(data)
+    if out and check_output(out, source.paths, (".toml",)).exists():
+        raise OutputError(
+            f"{out} exists, and may hold your edits. Remove it, or name another file."
+        )
+    text = template(
+        source, **o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)
+    )
+    if out:
+        write_text(out, text)
+    echo(f"Wrote {out}." if out else text.rstrip())

@@ -1,0 +1,51 @@
+"""The `ddm-engine` command. Commands import the engine only when they run."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..data_schema.errors import DDMError
+from .fit import fit
+from .init import init
+from .tables import predict, simulate
+
+BAD_INPUT, INTERRUPTED = 1, 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (init, fit, simulate, predict):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ddm-engine {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_version)
+    ] = False,
+) -> None:
+    """Fit drift-diffusion models to choices and response times."""
+
+
+def main() -> None:
+    try:
+        app()
+    except DDMError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        typer.echo("Error: out of memory. Lower --memory, or use fewer terms.", err=True)
+        sys.exit(BAD_INPUT)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if getattr(stop, "code", INTERRUPTED) != INTERRUPTED:
+            raise
+        # Outputs have been cleaned up by now. A thread may still be compiling: do not wait for it.
+        print("Interrupted.", file=sys.stderr, flush=True)
+        os._exit(INTERRUPTED)
