@@ -41,7 +41,7 @@ class Column:
             ticks = _array(
                 values.cast(pa.int64()).cast(pa.float64(), safe=False), np.float64, np.nan
             )
-            return ticks / UNITS_PER_SECOND[self.type.unit]
+            return np.asarray(ticks / UNITS_PER_SECOND[self.type.unit])
         if pa.types.is_decimal(self.type):
             values = values.cast(pa.string())  # the direct cast can miss the nearest double
         return _array(values.cast(pa.float64(), safe=False), np.float64, np.nan)
@@ -118,7 +118,8 @@ class Column:
         text = blanked(self.values.cast(pa.large_string()), _MISSING_NUMBER)
         stray = text.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
         if len(stray):
-            raise stray_text(self.name, len(stray), stray[0].as_py())
+            example = min(stray[:1000].to_pylist(), key=lambda cell: cell[-1].isdigit())
+            raise stray_text(self.name, len(stray), example)
         text = pc.utf8_lower(text)
         for word, digit in (("true", "1"), ("false", "0")):
             text = pc.replace_substring(text, word, digit)
@@ -143,7 +144,7 @@ class Columns:
     def filter(self, rows: Mask) -> "Columns":
         bits = pa.py_buffer(np.packbits(rows, bitorder="little"))
         mask = pa.Array.from_buffers(pa.bool_(), len(rows), [None, bits])
-        return Columns(self.table.filter(mask))
+        return Columns(pc.filter(self.table, mask))
 
 
 def stray_text(name: str, count: int, example: str, remedy: str = "") -> DataError:

@@ -121,8 +121,9 @@ def _membership(value: _Operand, members: list[str | float]) -> Floats:
     if not isinstance(value, Column):
         values = _number(value)
         return np.where(np.isnan(values), np.nan, np.isin(values, list(map(_number, members))))
+    numeric = is_number(value.type) and not pa.types.is_null(value.type)
     for member in members:
-        if is_number(value.type) and as_number(label_key(member)) is None:
+        if numeric and as_number(label_key(member)) is None:
             raise DataError(
                 f"Column {shown(value.name)} holds numbers, so it never equals {shown(member)}."
             )

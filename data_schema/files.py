@@ -12,8 +12,7 @@ from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part
 
 _KINDS = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
-    ".arrows": "stream",
+    **dict.fromkeys((".arrow", ".feather", ".ipc", ".arrows"), "arrow"),
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".jsonl", ".ndjson"), "json"),
 }
@@ -58,7 +57,8 @@ def open_file(path: Path) -> Part:
         return TextPart.open_json(path) if kind == "json" else TextPart.open_delimited(path)
     if kind == "parquet":
         return ParquetPart.open(path)
-    return ArrowPart.open(path) if kind == "arrow" else ArrowStreamPart.open(path)
+    with path.open("rb") as file:  # Arrow's two formats go by the same suffixes
+        return (ArrowPart if file.read(6) == b"ARROW1" else ArrowStreamPart).open(path)
 
 
 def _suffix(path: Path) -> str:

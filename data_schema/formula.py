@@ -1,6 +1,7 @@
 """From a formula or a table's keys to named design columns, coded as formulaic codes them."""
 
 import itertools
+import keyword
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,8 @@ INTERCEPT = "Intercept"
 
 _NAME = r"[^\W\d][\w.]*"
 _PLAIN_SUM = re.compile(rf"~\s*(1|{_NAME})(\s*\+\s*{_NAME})*")
+_WORD = re.compile(rf"`[^`]+`|'[^']*'|\"[^\"]*\"|{_NAME}")
+_KEYWORDS = set(keyword.kwlist) - {"and", "or", "not", "in", "True", "False"}
 _PIECE = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|'[^']*'(?=[^:]*\))|[^:])+")
 _LEVEL = re.compile(r"(.+?)\[(?:T\.)?(.+)\]", re.DOTALL)
 
@@ -41,7 +44,8 @@ _Coding = dict[Variable, bool]  # a term's factors, and whether each keeps its f
 def formula_terms(formula: str) -> list[Term]:
     if _PLAIN_SUM.fullmatch(formula):  # spares the second that formulaic takes to import
         return [(), *((_column(name),) for name in dict.fromkeys(re.findall(_NAME, formula)))]
-    terms = [_term(term.factors) for term in _parsed(formula)]
+    plain, names = _with_stand_ins(formula)
+    terms = [_term(term.factors, names) for term in _parsed(plain, formula)]
     if not terms:
         raise ModelError("The formula has no terms. To fix a parameter at 0, write the number 0.")
     _check_size(len(terms))
@@ -93,13 +97,25 @@ def _column(name: str) -> Variable:
     return Variable(name, f"`{name}`")
 
 
-def _parsed(formula: str) -> Iterable[Any]:
-    from formulaic.parser import DefaultFormulaParser
+def _with_stand_ins(formula: str) -> tuple[str, dict[str, str]]:
+    """Plain names for columns in backticks or named like keywords, which formulaic mishandles."""
+    stand_ins: dict[str, str] = {}
+
+    def swap(word: re.Match[str]) -> str:
+        if not (word[0].startswith("`") or word[0] in _KEYWORDS):
+            return word[0]
+        return stand_ins.setdefault(word[0].strip("`"), f"_column_{len(stand_ins)}_")
+
+    return _WORD.sub(swap, formula), {key: name for name, key in stand_ins.items()}
+
+
+def _parsed(plain: str, formula: str) -> Iterable[Any]:
+    from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped, unused-ignore]
 
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
-        _most_terms(parser.get_ast(formula))
-        terms = parser.get_terms(formula).root
+        _refuse_explosion(parser.get_ast(plain))
+        terms = parser.get_terms(plain).root
     except ModelError:
         raise
     except Exception as error:  # formulaic also lets Python's own errors through
@@ -111,8 +127,8 @@ def _parsed(formula: str) -> Iterable[Any]:
     return sorted(terms, key=lambda term: term.degree)
 
 
-def _most_terms(node: Any) -> int:
-    """A bound on the terms that formulaic would go through, found before it does."""
+def _refuse_explosion(node: Any) -> None:
+    """Bound the terms that formulaic would go through, repeats included, before it does."""
     pending, order = [node], []
     while pending:  # a long sum is too deep for recursion
         order.append(pending.pop())
@@ -130,19 +146,22 @@ def _most_terms(node: Any) -> int:
             size = math.prod(parts) if symbol in (":", None) else sum(parts)
         _check_size(size // 10)
         sizes[id(each)] = size
-    return sizes[id(node)]
 
 
-def _term(factors: Iterable[Any]) -> Term:
+def _term(factors: Iterable[Any], names: dict[str, str]) -> Term:
+    def restored(word: re.Match[str]) -> str:
+        return f"`{names[word[0]]}`" if word[0] in names else word[0]
+
     variables = []
     for factor in factors:
         if factor.eval_method.value == "lookup":
-            variables.append(_column(factor.expr))
+            variables.append(_column(names.get(factor.expr, factor.expr)))
         elif factor.expr != "1":
-            variables.append(Variable(factor.expr, parse(factor.expr).text))
+            text = parse(_WORD.sub(restored, factor.expr)).text
+            variables.append(Variable(text, text))
     if len(variables) > MAX_INTERACTION:
         raise ModelError(f"A term can join at most {MAX_INTERACTION} variables.")
-    return tuple(variables)
+    return tuple(dict.fromkeys(variables))
 
 
 def _check_size(terms: int) -> None:

@@ -300,7 +300,7 @@ def _parameter(name: str, value: object) -> Specification:
         return _own_scale(name, value)
     if len(value) > MAX_FORMULA_LENGTH:
         raise ModelError(f"The formula of {name} is longer than {MAX_FORMULA_LENGTH:,} characters.")
-    formula = value.strip()
+    formula = value.replace("\N{NO-BREAK SPACE}", " ").strip()
     if not formula.startswith("~") or formula == "~":
         raise ModelError(
             f'{name} = {shown(value)} is not a formula. Write "~ 1" or "~ a + b" to estimate '

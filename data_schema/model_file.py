@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .builtin import BUILTIN
 from .errors import ModelError
-from .limits import MAX_MODEL_FILE_BYTES
+from .limits import MAX_MODEL_FILE_LENGTH
 from .model import Model
 from .names import fold, shown, suggestion
 
@@ -28,9 +28,13 @@ def read_model(name_or_path: str | os.PathLike[str]) -> Model:
 
 def _sections(path: Path) -> dict[str, object]:
     try:
-        if path.stat().st_size > MAX_MODEL_FILE_BYTES:
-            raise ModelError(f"A model file holds at most {MAX_MODEL_FILE_BYTES:,} bytes.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_MODEL_FILE_LENGTH + 1)
+        if len(text) > MAX_MODEL_FILE_LENGTH:
+            raise ModelError(f"A model file holds at most {MAX_MODEL_FILE_LENGTH:,} characters.")
+        if not text.strip():
+            raise ModelError("The file is empty.")
+        return tomllib.loads(text)
     except OSError as error:
         raise ModelError(f"Cannot read the model file: {error.strerror}.") from None
     except UnicodeDecodeError:

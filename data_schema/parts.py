@@ -107,12 +107,12 @@ class ArrowPart(_GroupedPart):
 class ArrowStreamPart(Part):
     @classmethod
     def open(cls, path: Path) -> "ArrowStreamPart":
-        with _reading(path, "Arrow stream"), pa.OSFile(str(path)) as file:
+        with _reading(path, "Arrow"), pa.OSFile(str(path)) as file:
             reader = pa.ipc.open_stream(file)
             return cls(path, _renamed(reader.schema), sum(batch.num_rows for batch in reader))
 
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        with _reading(self.path, "Arrow stream"), pa.OSFile(str(self.path)) as file:
+        with _reading(self.path, "Arrow"), pa.OSFile(str(self.path)) as file:
             for batch in pa.ipc.open_stream(file):
                 batch.validate(full=True)
                 yield pa.Table.from_batches([batch]).rename_columns(self.schema.names)

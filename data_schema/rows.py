@@ -19,10 +19,7 @@ EDGE_TOLERANCE = 2.0**-23
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`keep` has one entry per input row, and every other array one per kept row.
-
-    An array may be a read-only view of the input.
-    """
+    """`keep` has one entry per input row, and every other array one per kept row."""
 
     keep: Mask
     side: NDArray[np.int8]  # UPPER, LOWER, UNDECIDED or UNOBSERVED

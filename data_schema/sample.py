@@ -30,15 +30,29 @@ def model_columns(model: Model, names: list[str], mode: OutcomeMode) -> dict[str
     return roles | ({"exposure": model.exposure} if isinstance(model.exposure, str) else {})
 
 
-def filter_columns(model: Model, names: list[str], mode: OutcomeMode) -> tuple[str, ...] | None:
-    """The columns of the filter. None if there is none, or if it tests an absent outcome."""
-    if model.where is None:
-        return None
-    columns, outcome = parse(model.where).columns, [model.choice, model.time]
-    absent = (name for name in columns if not matches(name, names))
-    if mode != "required" and any(matches(name, outcome) for name in absent):
-        return None
-    return columns
+def filter_columns(model: Model, names: list[str], mode: OutcomeMode) -> list[str]:
+    """The columns that the filter reads. Only a fit needs those of the outcome to exist."""
+    columns = parse(model.where).columns if model.where else ()
+    optional = _tested_outcomes(model, mode)
+    return [name for name in columns if name not in optional or matches(name, names)]
+
+
+def _tested_outcomes(model: Model, mode: OutcomeMode) -> list[str]:
+    columns = parse(model.where).columns if model.where and mode != "required" else ()
+    return [name for name in columns if matches(name, [model.choice, model.time])]
+
+
+def _excluded(where: str, table: pa.Table, outcomes: list[str]) -> Mask:
+    """Where the filter is false or unknown, unless it is unknown for want of an outcome."""
+    for name in outcomes:
+        if not matches(name, table.column_names):
+            table = table.append_column(name, pa.nulls(table.num_rows))
+    columns = Columns(table)
+    truth = evaluate(parse(where).tree, columns)
+    unknown = np.isnan(truth)
+    for name in outcomes:
+        unknown &= ~columns[name].missing
+    return np.asarray(unknown | (truth == 0))
 
 
 class Sample:
@@ -47,9 +61,9 @@ class Sample:
     def __init__(self, model: Model, table: pa.Table, mode: OutcomeMode) -> None:
         self.columns = Columns(table)
         self._selected = Sieve(table.num_rows)
-        if model.where and filter_columns(model, self.columns.names, mode) is not None:
-            truth = evaluate(parse(model.where).tree, self.columns)
-            self._selected.drop(~(np.abs(truth) > 0), "excluded by where")
+        if model.where:
+            excluded = _excluded(model.where, table, _tested_outcomes(model, mode))
+            self._selected.drop(excluded, "excluded by where")
         if self._selected.left_out:
             self.columns = self.columns.filter(self._selected.keep)
         self.sieve = Sieve(self.columns.rows)
@@ -78,7 +92,9 @@ class Sample:
         kept = np.flatnonzero(self.sieve.keep) if self.sieve.left_out else None
 
         def take(values: NDArray[Any] | None) -> Any:
-            return values if values is None or kept is None else values.take(kept)
+            if values is None:
+                return None
+            return np.require(values, requirements="CW") if kept is None else values.take(kept)
 
         keep = self.sieve.keep
         if self._selected.left_out:

@@ -1,6 +1,7 @@
 """Data as one stream of Arrow tables, whatever it is stored in and however it is split."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from .columns import is_number, is_text, value_type
 from .errors import DataError
 from .files import find_files, open_file
 from .frames import as_table
-from .names import find_column, matches, shown
+from .names import find_column, fold, matches, shown
 from .parts import MemoryPart, Part, runs
 
 BATCH_ROWS = 262_144
@@ -55,14 +56,14 @@ class Source:
             return find_column(name, self.names)
         except DataError as error:
             remark = next((each.part.remark for each in self.members if each.part.remark), "")
-            role = f"The model needs it for {use}." if use else ""
+            role = f"The model names it {use}." if use else ""
             with self.named():
                 raise DataError(" ".join(filter(None, [str(error), role, remark]))) from None
 
     def type(self, name: str) -> pa.DataType:
         return self.schema.field(self.column(name)).type
 
-    def shards(self, rows: int = BATCH_ROWS) -> list["Source"]:
+    def shards(self, rows: int = BATCH_ROWS) -> list["Shard"]:
         """Smaller sources of about `rows` rows or more, for other processes to read."""
         members = (replace(m, part=part) for m in self.members for part in m.part.split(rows))
         sized = [(member, member.part.rows) for member in members if member.part.rows]
@@ -84,14 +85,27 @@ class Source:
         for pieces in self._batches(columns, rows):
             try:
                 result = function(_joined(pieces))
-            except DataError:
-                paths = list(dict.fromkeys(path for path, _ in pieces))
-                for path in paths if len(paths) > 1 else ():
-                    with _named([path]):
-                        function(_joined([piece for piece in pieces if piece[0] == path]))
-                with _named(paths):
-                    raise
+            except DataError as error:
+                raise self._located(error, function, pieces) from None
             yield result
+
+    def _located(
+        self, error: DataError, function: Callable[[pa.Table], object], pieces: list[_Piece]
+    ) -> DataError:
+        """The error again, from the first of a batch's files that gives one on its own."""
+        paths = list(dict.fromkeys(path for path, _ in pieces))
+        for path in paths if len(paths) > 1 else ():
+            own = [piece for piece in pieces if piece[0] == path]
+            try:
+                function(_joined(own))
+            except DataError as narrower:
+                error, paths, pieces = narrower, [path], own
+                break
+        read = sum(table.num_rows for _, table in pieces)
+        total = sum(each.part.rows for each in self.members if each.part.path in paths)
+        partial = read < total and re.search(r"\d rows?\b", str(error))
+        scope = f" (Counted in a batch of {read:,} of the {total:,} rows.)" if partial else ""
+        return DataError(f"{_prefix(paths)}{error}{scope}")
 
     @contextmanager
     def named(self) -> Iterator[None]:
@@ -117,7 +131,7 @@ class Source:
             yield pieces
 
 
-Shard = Source
+Shard = Source  # a part of a source is read like the whole
 
 
 def open_source(data: Any) -> Source:
@@ -149,14 +163,15 @@ def _refuse_repeats(paths: list[Path]) -> None:
 def _common_schema(members: list[_Member]) -> pa.Schema:
     """Columns match by name in any letter case, and take a type that holds every file's values."""
     types: dict[str, dict[pa.DataType, Path | None]] = {}
+    spelling: dict[str, str] = {}
     for member in members:
-        own = member.part.schema.names
+        own = dict.fromkeys(member.part.schema.names)
         for field in member.part.schema:
-            known = [field.name] if field.name in types else matches(field.name, list(types))
-            name = known[0] if known and known[0] not in own else field.name
+            known = spelling.setdefault(fold(field.name), field.name)
+            name = field.name if field.name in types or known in own else known
             types.setdefault(name, {}).setdefault(field.type, member.part.path)
         for key, value in member.partitions.items():
-            if not matches(key, own):
+            if not matches(key, list(own)):
                 types.setdefault(key, {}).setdefault(_partition_type(value), member.part.path)
     return pa.schema([(name, _common_type(name, kinds)) for name, kinds in types.items()])
 
@@ -196,8 +211,8 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 def _read(member: _Member, schema: pa.Schema, rows: int, strict: bool) -> Iterator[pa.Table]:
     """A member's rows in the source's schema. If not strict, a column that it lacks is null."""
-    part = member.part
-    own = {name: found[0] for name in schema.names if (found := matches(name, part.schema.names))}
+    part, names = member.part, member.part.schema.names
+    own = {name: found[0] for name in schema.names if (found := matches(name, names))}
     for name in schema.names if strict and part.rows else ():
         if name not in own and name not in member.partitions:
             with _named([part.path]):
@@ -227,8 +242,8 @@ def _cast(column: Any, field: pa.Field) -> Any:
     try:
         if pa.types.is_dictionary(column.type):
             column = column.cast(pa.dictionary(column.type.index_type, _plain(column.type)))
-        if pa.types.is_floating(column.type) and is_text(field.type):
-            column = column.cast(pa.float64())
+        if column.type == pa.float32():
+            column = column.cast(pa.string())  # so that its 0.1 is the other files' 0.1
         return column.cast(field.type, safe=not pa.types.is_floating(field.type))
     except pa.ArrowException as error:
         raise DataError(f"Column {shown(field.name)} cannot be {field.type}: {error}") from None
@@ -247,7 +262,9 @@ def _named(paths: Sequence[Path | None]) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        if not paths or paths[0] is None:
-            raise
-        others = f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else ""
-        raise DataError(f"{paths[0]}{others}: {error}") from None
+        raise DataError(f"{_prefix(paths)}{error}") from None
+
+
+def _prefix(paths: Sequence[Path | None]) -> str:
+    others = f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else ""
+    return f"{paths[0]}{others}: " if paths and paths[0] else ""

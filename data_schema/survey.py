@@ -31,23 +31,25 @@ def needed_columns(
 ) -> list[str]:
     """The real names of the columns to read."""
     uses = [
-        (f"the {role}", name) for role, name in model_columns(model, source.names, mode).items()
+        (f"as {role} = {shown(name)}", name)
+        for role, name in model_columns(model, source.names, mode).items()
     ]
-    uses += [("where", name) for name in filter_columns(model, source.names, mode) or ()]
-    uses += [("a formula", name) for text in expressions for name in parse(text).columns]
+    uses += [("in where", name) for name in filter_columns(model, source.names, mode)]
+    uses += [("in a formula", name) for text in expressions for name in parse(text).columns]
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
 
 
 def learn_coding(source: Source, model: Model) -> Coding:
     """Read until both choices have been seen, and times that fit the window or deadline."""
+    columns = needed_columns(source, model, "required", [])
     survey = _OutcomeSurvey(source, model)
-    for settled in source.map(
-        survey.add, needed_columns(source, model, "required", []), _GLANCE_ROWS
-    ):
-        if settled:
-            return survey.coding
+    if any(source.map(survey.add, columns, _GLANCE_ROWS)):
+        return survey.coding
     with source.named():
         survey.check()
+    if not survey.seen.all():  # either there is only one choice, or the labels are unclear
+        for _ in source.map(lambda t: Sample(model, t, "required").decode(survey.coding), columns):
+            pass
     return survey.coding
 
 
@@ -162,7 +164,7 @@ def _is_factor(source: Source, model: Model, mode: OutcomeMode, expression: Expr
     verdicts = source.map(
         holds_words, needed_columns(source, model, mode, [expression.text]), _GLANCE_ROWS
     )
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    return next((verdict for verdict in verdicts if verdict is not None), True)
 
 
 def _respelt(column: DesignColumn, levels: dict[str, tuple[str, ...]]) -> DesignColumn:

@@ -97,7 +97,7 @@ def _tree(text: str) -> tuple[ast.expr, dict[str, str]]:
         columns[key] = word or token["quoted"]
         return f" {key} "
 
-    source = _TOKEN.sub(stand_in, text).replace("\n", " ").replace("\r", " ").strip()
+    source = re.sub(r"\s", " ", _TOKEN.sub(stand_in, text)).strip()
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, mode="eval").body, columns

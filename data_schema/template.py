@@ -14,6 +14,7 @@ from .errors import DataError
 from .model import Label, Model, label_key
 from .names import fold, listed
 from .parameters import PARAMETERS
+from .rows import Mask
 from .sources import Source
 
 # Words in the name of a choice or a time column, the likeliest first.
@@ -81,6 +82,8 @@ def _pick(role: str, candidates: list[str], words: tuple[str, ...], columns: Col
 def _values(column: Column) -> set[str]:
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         return set()
+    if is_number(column.type):
+        return set(map(label_key, np.unique(column.numbers[~column.missing])[:1000].tolist()))
     return {label_key(label) for label in column.labels[:1000] if label}
 
 
@@ -97,7 +100,7 @@ def _could_be_choice(column: Column) -> bool:
     return 2 <= len(_values(column)) <= most
 
 
-def _labels(column: Column, rows: Any, given: dict[str, Any]) -> dict[str, Label]:
+def _labels(column: Column, rows: Mask, given: dict[str, Any]) -> dict[str, Label]:
     """upper and lower, unless the values speak for themselves. They are the two commonest."""
     tally = column.tally(rows)
     spelling = {label_key(label): label for label in sorted(tally, key=tally.__getitem__)}

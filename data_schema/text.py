@@ -24,6 +24,7 @@ _JSON = "format='newline_delimited', records=true"
 
 # The readings of a column, from the narrowest.
 _TYPES = {
+    "empty": pa.null(),
     "integer": pa.int64(),
     "point": pa.float64(),
     "comma": pa.float64(),
@@ -49,16 +50,27 @@ class TextPart(Part):
             delimiter, skipped, columns = database.sql(
                 f"SELECT Delimiter, SkipRows, Columns FROM sniff_csv({_literal(path)}, {_CSV})"
             ).fetchall()[0]
-        cells = tuple(f"c{place}" for place in range(len(columns)))
-        options = f"{_CSV}, auto_detect=false, delim={_quoted(delimiter)}, skip={int(skipped)}"
-        unnamed = cls(path, pa.schema([]), 0, _reader("read_csv", options, cells), cells, False)
-        first = next((each for each in unnamed._text(cells, 2048) if each.num_rows), None)
-        if first is None:
-            raise DataError(f"{path}: The file is empty.")
-        header = [(column[0].as_py() or "").strip() for column in first.columns]
+        part = cls._delimited(path, delimiter, skipped, len(columns))
+        header = part._first_row()
+        if len(header) == 1 and (found := re.search("[,;\t]", header[0])):
+            # DuckDB takes rows of unequal length for one column. Have it name the line at fault.
+            part = cls._delimited(path, found[0], skipped, header[0].count(found[0]) + 1)
+            header = part._first_row()
         names = [name or f"column {place + 1}" for place, name in enumerate(header)]
-        part = replace(unnamed, has_header=True, remark=_remark(header, skipped))
+        part = replace(part, has_header=True, remark=_remark(header, skipped))
         return part._typed(names, comma_is_usual=delimiter == ";")
+
+    @classmethod
+    def _delimited(cls, path: Path, delimiter: str, skipped: int, width: int) -> "TextPart":
+        cells = tuple(f"c{place}" for place in range(width))
+        options = f"{_CSV}, auto_detect=false, delim={_quoted(delimiter)}, skip={skipped}"
+        return cls(path, pa.schema([]), 0, _reader("read_csv", options, cells), cells, False)
+
+    def _first_row(self) -> list[str]:
+        first = next((each for each in self._text(self.cells, 2048) if each.num_rows), None)
+        if first is None:
+            raise DataError(f"{self.path}: The file is empty.")
+        return [(column[0].as_py() or "").strip() for column in first.columns]
 
     @classmethod
     def open_json(cls, path: Path) -> "TextPart":
@@ -113,10 +125,7 @@ class TextPart(Part):
             for name, guess in zip(names, guesses, strict=True)
             if commas and guess.reading == "point" and guess.grouped and guess.marked
         )
-        types = [
-            _TYPES[r] if g.filled else pa.null() for r, g in zip(readings, guesses, strict=True)
-        ]
-        schema = pa.schema(zip(names, types, strict=True))
+        schema = pa.schema(zip(names, map(_TYPES.get, readings), strict=True))
         return replace(self, schema=schema, rows=rows, readings=readings, doubts=doubts)
 
 
@@ -125,7 +134,6 @@ class _Guess:
 
     def __init__(self) -> None:
         self.candidates = list(_TYPES)
-        self.filled = False
         self.marked = 0  # cells that hold a point or a comma
         self.grouped = True  # each of those could be a number of thousands, like 1,234
         self.example = ""
@@ -138,7 +146,6 @@ class _Guess:
         if self.reading == "text":
             return
         cells = pc.unique(blanked(cells, MISSING).drop_null())
-        self.filled |= len(cells) > 0
         self.candidates = [each for each in self.candidates if _fits(cells, each)]
         if self.grouped and self.reading in ("point", "comma"):
             marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
@@ -155,14 +162,16 @@ class _Guess:
 
 
 def _convert(text: Any, reading: str) -> Any:
+    if reading == "empty":
+        return pa.nulls(len(text))
     if reading == "comma":
         text = pc.replace_substring(text, ",", ".")
     return text.cast(_TYPES[reading])
 
 
 def _fits(cells: pa.Array, reading: str) -> bool:
-    if reading == "text":
-        return True
+    if reading in ("empty", "text"):
+        return reading == "text" or not len(cells)
     try:
         _convert(cells[:64], reading)  # a cast that fails is slow, so try a few cells first
         _convert(cells, reading)
@@ -179,14 +188,12 @@ def _any(flags: pa.Array) -> bool:
 
 def _remark(header: list[str], skipped: int) -> str:
     """What the header suggests is wrong with the file, should a column not be found."""
-    if len(header) == 1 and re.search("[,;\t]", header[0]):
-        return "The file was read as one column, as its rows differ in their number of cells."
-    if 2 * header.count("") >= len(header) or header[0].startswith("sep="):
-        return "The first row seems to be a title. Remove what stands above the column names."
+    if len(header) == 1 or 2 * header.count("") >= len(header) or header[0].startswith("sep="):
+        return "The first row may be a title. Remove what stands above the column names."
     if skipped:
         return (
-            f"The first {counted(skipped, 'line')} were taken for a title, having fewer cells "
-            "than later rows."
+            f"Line {skipped + 1} was taken for the header, as the lines above it differ from "
+            "later ones in their number of cells."
         )
     if any(re.fullmatch(r"-?[\d.,]+", name) for name in header):
         return "The first row must hold the column names."
@@ -222,22 +229,26 @@ def _database(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         with _connection().cursor() as cursor:
             cursor.execute("SET enable_progress_bar = false")
             yield cursor
-    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-        raise DataError(f"{path}: {_cause(str(error))}") from None
-    except RuntimeError as error:  # how DuckDB reports Ctrl-C
-        if "interrupted" in str(error):
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError, RuntimeError) as error:
+        if re.match("Query interrupted|INTERRUPT", str(error)):  # how DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None
-        raise
+        raise DataError(f"{path}: {_cause(str(error))}") from None
 
 
 def _cause(message: str) -> str:
     """DuckDB's message on one line, without its advice on options that users cannot set."""
-    if re.search("unicode|utf-?(8|16)", message.partition("Possible")[0], re.IGNORECASE):
+    if re.search("invalid unicode|not utf-8|utf-16 ", message, re.IGNORECASE):
         return "The file is not UTF-8 text. Save it with the encoding UTF-8."
+    if found := re.search(
+        r"Line: (\d+).*Number of Columns: (\d+) Found: (\d+)", message, re.DOTALL
+    ):
+        return "Line {} should have {} cells, like the header, but has {}.".format(*found.groups())
     if "sniffing" in message:
         return (
             "Cannot read it as a table. Check that it is UTF-8 text, that its quotes are closed, "
             "that every row has as many cells as the header, and that all lines end alike."
         )
     lines = re.split(r"Possible|Try |\n\s*file = |\nLINE", message)[0].split("\n")
-    return "Cannot read it: " + "; ".join(line.strip()[:200] for line in lines if line.strip())
+    cause = "; ".join(line.strip()[:200] for line in lines if line.strip())
+    hint = " JSON Lines holds one object on each line." if "JSON" in cause else ""
+    return f"Cannot read it: {cause.rstrip('.')}.{hint}"

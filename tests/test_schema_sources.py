@@ -1,0 +1,230 @@
+"""Files and tables as people have them give the rows of the clean file, or a message."""
+
+import gzip
+import pickle
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ddm_engine.data_schema.encoder import Encoder
+from ddm_engine.data_schema.errors import DataError
+from ddm_engine.data_schema.model import Model
+from ddm_engine.data_schema.output import TABLE_KINDS, write_tables
+from ddm_engine.data_schema.sources import open_source
+from ddm_engine.data_schema.template import template
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
+
+CSV = "click,rt,x,g\n1,0.5,1.25,#a\n0,1.125,,b\n0,2,-3,b\n1,2.5,0.1,é\n"
+TABLE = pa.table(
+    {
+        **{"click": [1, 0, 0, 1], "rt": [0.5, 1.125, 2, 2.5]},
+        **{"x": [1.25, None, -3, 0.1], "g": ["#a", "b", "b", "é"]},
+    }
+)
+MODEL = Model(time="rt", mu1="~ x + g")
+EXPECTED = (
+    [[1, 0.5, 1, 1.25, 0, 0], [0, 2, 1, -3, 1, 0], [1, 2.5, 1, 0.1, 0, 1]],
+    {"x is missing": 1},
+)
+
+
+def read(data, model=MODEL):
+    source = open_source(data)
+    (rows,) = Encoder.learn(source, model).read(source)
+    return np.vstack([rows.side, rows.time, *rows.design.values()]).T.tolist(), rows.left_out
+
+
+def saved(folder, content, name="data.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+def each_cell(change):
+    return "".join(",".join(map(change, line.split(","))) + "\n" for line in CSV.splitlines())
+
+
+SAME = {
+    "clean": CSV,
+    "decimal commas": CSV.replace(",", ";").replace(".", ","),
+    "tabs": CSV.replace(",", "\t"),
+    "tabs and decimal commas": CSV.replace(",", "\t").replace(".", ","),
+    "byte-order mark": "\ufeff" + CSV,
+    "windows": CSV.replace("\n", "\r\n"),
+    "title": "Results of May\n\n" + CSV,
+    "empty rows": "\n" + CSV.replace("\n0,2", "\n\n,,,\n0,2") + ",,,\n\n",
+    "padded": each_cell(lambda cell: f" {cell} "),
+    "quoted": each_cell(lambda cell: f'"{cell}"'),
+    "NA": each_cell(lambda cell: cell or "NA"),
+    "empty column": CSV.replace("\n", ",\n"),
+    "capitals": CSV.upper(),
+    "row names": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CSV.splitlines())),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_text_as_it_is_saved(tmp_path, form):
+    path = saved(tmp_path, SAME[form])
+    assert read(path) == EXPECTED
+    assert len(next(open_source(path).tables())) == 4
+
+
+REFUSED = {
+    "UTF-16": (CSV.encode("utf-16"), "UTF-8"),
+    "Latin-1": (CSV.encode("cp1252"), "UTF-8"),
+    "empty": ("", "empty"),
+    "padded title": ("Results,,,\n" + CSV, "title"),
+    "no header": (CSV.partition("\n")[2], "column names"),
+    "short row": (CSV.replace("2,-3,b", "2"), "Line 4 should have 4 cells"),
+    "mixed line ends": (CSV.replace("\n", "\r\n", 2), "lines end alike"),
+    "long rows": (CSV.replace("-3,b", "-3,b,7").replace("é", "é,8"), "cells"),
+    "repeated header": (CSV + CSV, "text in 1 row, such as 'rt'"),
+    "repeated name": (CSV.replace(",x,", ",rt,"), "More than one column"),
+    "thousands": (CSV.replace("1.25", '"1,250"'), "'1,250'"),
+    "points among commas": ("click;rt;x;g\n1;0,5;1.250;a\n0;1,5;980;b\n", "'1.250'.*thousands"),
+}
+
+
+@pytest.mark.parametrize("form", REFUSED)
+def test_ambiguous_text_is_named(tmp_path, form):
+    content, message = REFUSED[form]
+    with pytest.raises(DataError, match=rf"data\.csv: .*{message}"):
+        read(saved(tmp_path, content))
+
+
+def test_late_rows_count_as_much_as_early_ones(tmp_path):
+    early = "n,id,text\n" + "1,7,a\n" * 70_000
+    source = open_source(saved(tmp_path, early + '1.5,007,"b, ""c"""\n'))
+    last = next(source.tables()).slice(70_000).to_pylist()
+    assert last == [{"n": 1.5, "id": "007", "text": 'b, "c"'}]
+    with pytest.raises(DataError, match="70002"):
+        open_source(saved(tmp_path, early + "1,7\n1,7,a\n"))
+
+
+def test_compressed_text_and_odd_paths(tmp_path):
+    saved(tmp_path, "other\n1\n", "it's 1.csv.gz")
+    assert read(saved(tmp_path, gzip.compress(CSV.encode()), "it's [1].csv.gz")) == EXPECTED
+
+
+@pytest.mark.parametrize("suffix", TABLE_KINDS)
+def test_what_is_written_reads_back(tmp_path, suffix):
+    path = tmp_path / f"data{suffix}"
+    assert write_tables(path, [TABLE.slice(0, 1), TABLE.slice(1)]) == 4
+    assert read(path) == EXPECTED
+    undecided = pa.table({"click": [1, None, 0], "response_time": [1, None, 1.5]})
+    write_tables(path, [undecided])
+    assert read(path, Model(deadline=2)) == ([[1, 1], [2, 2], [0, 1.5]], {})
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".arrow", ".jsonl", ".csv.gz"])
+def test_a_truncated_file_is_named(tmp_path, suffix):
+    whole = tmp_path / f"whole{suffix.removesuffix('.gz')}"
+    write_tables(whole, [pa.table({"click": np.arange(50_000), "rt": np.arange(50_000) / 7})])
+    content = gzip.compress(whole.read_bytes()) if suffix.endswith(".gz") else whole.read_bytes()
+    with pytest.raises(DataError, match=f"cut{suffix}") as caught:
+        open_source(saved(tmp_path, content[: len(content) // 2 + 3], f"cut{suffix}"))
+    assert "\n" not in str(caught.value)
+
+
+def test_tables_in_memory():
+    frame = pl.from_arrow(TABLE).with_columns(pl.col("g").cast(pl.Categorical))
+    forms = [TABLE, TABLE.to_batches()[0], TABLE.to_pydict(), frame, frame.lazy(), pa.table(frame)]
+    forms += [TABLE.to_pandas().set_index("g"), TABLE.to_pandas().convert_dtypes()]
+    for form in forms:
+        assert read(form) == EXPECTED
+
+
+def test_files_whose_types_differ_harmlessly(tmp_path):
+    narrow = pa.schema(
+        {"CLICK": pa.bool_(), "rt": pa.float32(), "x": pa.float32(), "g": pa.large_string()}
+    )
+    pq.write_table(
+        TABLE.slice(3).rename_columns(narrow.names).cast(narrow), tmp_path / "10.parquet"
+    )
+    first = TABLE.slice(0, 1)
+    pq.write_table(first.set_column(3, "g", first["g"].dictionary_encode()), tmp_path / "1.parquet")
+    saved(tmp_path, "g,click,rt,x\nb,0,1.125,\n", "2.csv")
+    saved(tmp_path, '{"click": 0, "rt": 2, "x": -3, "g": "b"}\n', "3.jsonl")
+    saved(tmp_path, "", "_SUCCESS")
+    assert read(tmp_path) == read(tmp_path / "*") == EXPECTED
+
+
+def test_an_error_names_the_one_file_at_fault(tmp_path):
+    saved(tmp_path, CSV, "a.csv")
+    saved(tmp_path, CSV.replace("1.125", "slow"), "b.csv")
+    with pytest.raises(DataError, match=r"b\.csv: Column 'rt'.*'slow'"):
+        read(tmp_path)
+    saved(tmp_path, CSV.replace(",x,", ",y,"), "b.csv")
+    with pytest.raises(DataError, match=r"b\.csv: There is no column 'x'"):
+        read(tmp_path)
+    with pytest.raises(DataError, match="twice"):
+        read([tmp_path, tmp_path / "a.csv"])
+    with pytest.raises(DataError, match=r"Did you mean .*a\.csv"):
+        read(tmp_path / "aa.csv")
+
+
+def test_partitioned_folders(tmp_path):
+    pq.write_to_dataset(TABLE, tmp_path, partition_cols=["g", "click"])
+    rows, left_out = read(tmp_path)
+    assert (sorted(rows), left_out) == (sorted(EXPECTED[0]), EXPECTED[1])
+    assert open_source(tmp_path).type("click") == pa.int64()
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_shards_are_small_and_cover_the_rows_in_order(tmp_path, stored):
+    table = pa.table({"key.n": np.arange(10_000), "key": np.zeros(10_000)})
+    pq.write_table(table, tmp_path / "n.parquet", row_group_size=300)
+    source = open_source(tmp_path if stored else table)
+    pickles = [pickle.dumps(shard) for shard in source.shards(1000)]
+    assert max(map(len, pickles)) < 20_000
+    tables = [each for shard in map(pickle.loads, pickles) for each in shard.tables(["KEY.N"])]
+    assert pa.concat_tables(tables) == table.select(["key.n"])
+    for columns in (None, [], ["key"]):
+        assert [len(each) for each in source.tables(columns, 4096)] == [4096, 4096, 1808]
+
+
+def run_template(data, **overrides):
+    source = open_source(data)
+    model = Model.from_dict(tomllib.loads(template(source, **overrides)))
+    sides = np.concatenate([rows.side for rows in Encoder.learn(source, model).read(source)])
+    assert set(sides) == {0, 1}
+    return model
+
+
+def test_init_guesses_a_model_that_runs():
+    frame = pd.DataFrame(
+        {"trial": range(5), 'Said "so"': ["no", "yes", "no", "yes", "no"], "RT (ms)": [410.5] * 5}
+    )
+    model = run_template(frame)
+    assert (model.choice, model.time, model.time_unit) == ('Said "so"', "RT (ms)", "ms")
+    assert (model.upper, model.lower) == ("yes", "no")
+    assert run_template(frame, upper="no", time_unit="s", choice=None).lower == "yes"
+    with pytest.raises(DataError, match="--choice"):
+        run_template(frame.assign(other=[0, 1, 0, 1, 0]))
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "name", ["med_dec.csv", "roitman_rts.csv", "speed_acc.csv", "kuairand/val.parquet"]
+)
+def test_init_runs_on_real_data(name):
+    assert run_template(SHARED / name).time in ("rt", "play_time_ms")
+
+
+@needs_shared
+def test_real_rows_are_counted_by_reason():
+    model = Model(choice="is_profile_enter", time="play_time_ms", window=15, step=0.25)
+    rows, left_out = read(SHARED / "kuairand" / "*.parquet", model.replace(time_unit="ms"))
+    assert len(rows) == 135_937
+    assert left_out == {"time is not positive": 22_263, "after the window": 70_129}
+    with pytest.raises(DataError, match="milliseconds"):
+        read(SHARED / "kuairand" / "*.parquet", model)
+    with pytest.raises(DataError, match="'error' in 6 rows"):
+        read(SHARED / "speed_acc.csv", Model(choice="response", time="rt", upper="word"))
