@@ -32,7 +32,7 @@ def counted(count: int, noun: str) -> str:
 def suggestion(name: str, known: Iterable[str], plural: str) -> str:
     """A sentence with the nearest known name or, if none is near, with all of them."""
     folded = {fold(each): each for each in known}
-    near = difflib.get_close_matches(fold(name), folded, n=1)
+    near = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.65)
     if near:
         return f"Did you mean {shown(folded[near[0]])}?"
     return f"The {plural} are {listed(folded.values(), 30)}." if folded else "There are none."

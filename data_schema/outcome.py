@@ -155,8 +155,9 @@ def _unclear(model: Model, coding: Coding, column: Column, rows: Mask, other: Ma
     if named is not None and not (column.is_in([named]) & rows).any():
         return DataError(f"{start} None of these rows holds {shown(named)}, which the model names.")
     if coding.complete or len(set(map(label_key, values))) > 2:
+        extra = column.tally(other) if coding.complete else values[2:]
         return DataError(
-            f"{start} A choice has two values, and {listed(column.tally(other), 3)} would be a "
+            f"{start} A choice has two values, and {listed(extra, 3)} would be a "
             "third. Name both upper and lower (--upper, --lower) to leave other values out."
         )
     return DataError(

@@ -94,7 +94,9 @@ class Sample:
         def take(values: NDArray[Any] | None) -> Any:
             if values is None:
                 return None
-            return np.require(values, requirements="CW") if kept is None else values.take(kept)
+            return (
+                np.require(values, requirements=("C", "W")) if kept is None else values.take(kept)
+            )
 
         keep = self.sieve.keep
         if self._selected.left_out:

@@ -50,15 +50,14 @@ class Source:
     def rows(self) -> int:
         return sum(each.part.rows for each in self.members)
 
-    def column(self, name: str, use: str | None = None) -> str:
+    def column(self, name: str, hint: str = "") -> str:
         """The real name of a column that may have been typed in another case, or padded."""
         try:
             return find_column(name, self.names)
         except DataError as error:
             remark = next((each.part.remark for each in self.members if each.part.remark), "")
-            role = f"The model names it {use}." if use else ""
             with self.named():
-                raise DataError(" ".join(filter(None, [str(error), role, remark]))) from None
+                raise DataError(" ".join(filter(None, [str(error), remark or hint]))) from None
 
     def type(self, name: str) -> pa.DataType:
         return self.schema.field(self.column(name)).type

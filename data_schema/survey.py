@@ -24,18 +24,20 @@ from .sources import Source
 from .syntax import Expression, parse
 
 _GLANCE_ROWS = 16_384
+_ROLE_HINTS = {
+    role: f"Name the {role} column with --{role}, or as {role} in the model."
+    for role in ("choice", "time")
+}
 
 
 def needed_columns(
     source: Source, model: Model, mode: OutcomeMode, expressions: list[str]
 ) -> list[str]:
     """The real names of the columns to read."""
-    uses = [
-        (f"as {role} = {shown(name)}", name)
-        for role, name in model_columns(model, source.names, mode).items()
-    ]
-    uses += [("in where", name) for name in filter_columns(model, source.names, mode)]
-    uses += [("in a formula", name) for text in expressions for name in parse(text).columns]
+    roles = model_columns(model, source.names, mode)
+    uses = [(_ROLE_HINTS.get(role, f"It is the model's {role}."), roles[role]) for role in roles]
+    uses += [("It is used in where.", name) for name in filter_columns(model, source.names, mode)]
+    uses += [("It is used in a formula.", n) for text in expressions for n in parse(text).columns]
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
 
 

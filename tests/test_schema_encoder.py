@@ -121,6 +121,8 @@ def test_naming_both_labels_leaves_a_third_out():
     [
         ({"click": ["a", "b", "b", "b"]}, {}, "'b' in 3 rows, 'a' in 1 row.*--upper"),
         ({"click": [1, 2, 2, 1]}, {}, "--upper"),
+        ({"click": ["a", "b", "b", "c"]}, {}, "and 'c' would be a third"),
+        ({}, {"time": "latency"}, "no column 'latency'.*'response_time'.*--time"),
         ({"click": [1, 0, -1, 1]}, {}, "'-1' would be a third"),
         ({"click": ["a", "b", "b", "error"]}, {"upper": "a"}, "'error' would be a third"),
         ({"click": ["a", "b", "b", "a"]}, {"upper": "c"}, "upper is 'c'.*'a', 'b'"),
