@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from .errors import DataError
 from .names import suggestion
-from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part
+from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part, check_compressed
 
 _KINDS = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
@@ -54,6 +54,8 @@ def open_file(path: Path) -> Part:
     if kind in ("delimited", "json"):
         from .text import TextPart
 
+        if path.suffix in _COMPRESSED:
+            check_compressed(path)
         return TextPart.open_json(path) if kind == "json" else TextPart.open_delimited(path)
     if kind == "parquet":
         return ParquetPart.open(path)

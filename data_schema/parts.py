@@ -118,6 +118,13 @@ class ArrowStreamPart(Part):
                 yield pa.Table.from_batches([batch]).rename_columns(self.schema.names)
 
 
+def check_compressed(path: Path) -> None:
+    """DuckDB can take a compressed file that was cut short for a whole one."""
+    with _reading(path, "compressed text"), pa.input_stream(str(path)) as stream:
+        while stream.read(2**20):
+            pass
+
+
 def runs(items: Sequence[tuple[Any, int]], rows: int) -> Iterator[list[Any]]:
     """Neighbouring items, each given with its size, gathered until they reach `rows`."""
     run, total = [], 0

@@ -123,11 +123,13 @@ def test_what_is_written_reads_back(tmp_path, suffix):
     assert read(path, Model(deadline=2)) == ([[1, 1], [2, 2], [0, 1.5]], {})
 
 
-@pytest.mark.parametrize("suffix", [".parquet", ".arrow", ".jsonl", ".csv.gz"])
+@pytest.mark.parametrize("suffix", [".parquet", ".arrow", ".jsonl", ".csv.gz", ".csv.zst"])
 def test_a_truncated_file_is_named(tmp_path, suffix):
-    whole = tmp_path / f"whole{suffix.removesuffix('.gz')}"
+    whole = tmp_path / f"whole{Path('x' + suffix).suffixes[0]}"
     write_tables(whole, [pa.table({"click": np.arange(50_000), "rt": np.arange(50_000) / 7})])
-    content = gzip.compress(whole.read_bytes()) if suffix.endswith(".gz") else whole.read_bytes()
+    content = whole.read_bytes()
+    if codec := {".csv.gz": "gzip", ".csv.zst": "zstd"}.get(suffix):
+        content = pa.compress(content, codec, asbytes=True)
     with pytest.raises(DataError, match=f"cut{suffix}") as caught:
         open_source(saved(tmp_path, content[: len(content) // 2 + 3], f"cut{suffix}"))
     assert "\n" not in str(caught.value)
