@@ -1,5 +1,6 @@
 """The last step of an exact fit: do the path kernels, run at the estimate, agree with it?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,11 @@ def _exact_masses(users: Users, bins: Bins, device: Cpu) -> Floats:
     nodes, weights = (np.ones(1), np.ones(1)) if bins.observation.clock.step else passage.gauss(3)
     times = (np.arange(bins.count)[:, None] + nodes).ravel() * bins.width
     user, side, at = np.indices((users.n, 2, len(times))).reshape(3, -1)
-    logs = Exact(bins.observation).log_observed(users, user, side, times[at], device, {}).value
+    logs = (
+        Exact(replace(bins.observation, onset=0.0))
+        .log_observed(users, user, side, times[at], device, {})
+        .value
+    )
     scale = 1.0 if bins.observation.clock.step else bins.width
     return np.exp(logs).reshape(users.n, 2, bins.count, -1) @ weights * scale
 

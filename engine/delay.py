@@ -1,9 +1,29 @@
-"""The non-decision time on the discrete clock, as a random whole number of steps."""
+"""The non-decision time, where it is more than a plain shift."""
 
 import numpy as np
 
 from . import dual
-from .dual import Dual, Ints
+from .dual import Dual, Floats, Ints
+
+ONSET = 0.0005
+
+
+def soften(elapsed: Dual, onset: float) -> tuple[Dual, Dual]:
+    """The decision time behind a time `elapsed` since ndt, and its derivative by that time.
+
+    A Gaussian start can lie at a barrier, so its continuous density is infinite at time 0, and an
+    ndt at any row's own time would have an infinite likelihood. The softplus rounds that edge off.
+    It is a change of variable, and does nothing to a time 20 onsets or more past ndt.
+    """
+    x = dual.clip(elapsed / onset, -60)
+    time = np.logaddexp(x.value, 0)
+    softened = x.chain(time, np.exp(x.value - time))
+    return softened * onset, dual.exp(x - softened) * (x.value > -60)
+
+
+def harden(time: Floats, onset: float) -> Floats:
+    """The inverse of `soften`."""
+    return np.asarray(time + onset * np.log(-np.expm1(-np.maximum(time / onset, 1e-6))))
 
 
 def delay_steps(ndt: Dual, spread: Dual, step: float) -> tuple[Ints, Dual]:

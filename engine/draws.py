@@ -6,6 +6,7 @@ from ..data_schema.errors import ModelError
 from ..data_schema.rows import UNDECIDED
 from ..kernels.rules import MAX_STEPS, make_paths
 from ..kernels.stream import philox
+from .delay import harden
 from .device import Cpu
 from .dual import Floats
 from .layout import Observation
@@ -86,6 +87,9 @@ def draw(
         kept = np.arange(len(todo)), unseen(times).argmin(1)
         side[todo], time[todo] = sides[kept], times[kept]
         todo, first = todo[unseen(times[kept])], first + count
+    if observation.onset:
+        ndt = users.natural("ndt").value
+        time = ndt + harden(time - ndt, observation.onset)
     if (late := time > limit).any():
         if not observation.deadline:
             raise _endless()

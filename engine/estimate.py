@@ -18,7 +18,7 @@ from .exact import Exact
 from .histograms import Bins
 from .layout import Observation
 from .sample import Data, Resident, Sample
-from .search import Objective, Summit, climb, polish
+from .search import KnownSummit, Objective, Summit, climb, polish
 from .settings import Settings
 from .simulated import OwnPaths, Smoothed, representatives
 from .starting import starting_points, time_quantiles
@@ -100,15 +100,14 @@ def _best_summit(problem: Problem) -> tuple[Summit, Diagnosis]:
     found: list[tuple[Summit, Diagnosis]] = []
     for start in problem.starts():
         try:
-            theta = climb(objective, start, problem.optimizer)
-            gains = [
-                (objective(theta, Depth.VALUE).value - s.sums.value)
-                for s, d in found
-                if d.converged
-            ]
+            known = [summit for summit, diagnosis in found if diagnosis.converged]
+            theta = climb(replace(objective, known=known), start, problem.optimizer)
+            gains = [objective(theta, Depth.VALUE).value - summit.sums.value for summit in known]
             if gains and min(gains) * objective.size / objective.mass < 0.01:
                 continue
             summit = polish(objective, theta)
+        except KnownSummit:
+            continue
         except InfeasibleError as error:
             failure = failure or error
             continue

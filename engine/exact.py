@@ -11,7 +11,7 @@ import numpy as np
 from ..data_schema.rows import UNDECIDED
 from . import chebyshev, dual, passage
 from .blocks import DEGREES, Block
-from .delay import delay_steps
+from .delay import delay_steps, soften
 from .device import Cpu
 from .dual import Dual, Floats, Ints
 from .lattice import Lattice, Request, compact
@@ -135,12 +135,15 @@ class Exact:
             user = user if delays.shape[1] > 1 else np.zeros_like(user)
             return Dual(time - delays[:, user] * step), chance[:, user]
         middle, spread = time - per_row(ndt, user), per_row(spread, user)
+        if onset := self.observation.onset:
+            return soften(middle[None], onset)
         if not ranged:
             return middle, None
         nodes, weights = passage.gauss(_DELAY_NODES)
-        high = dual.clip(middle + spread / 2, 0)
-        width = dual.where(high.value > spread.value, spread, high)
-        return high - width * nodes[:, None], width / spread * weights[:, None]
+        # In the root of time, which is smooth even where a start can lie at a barrier.
+        high, low = (dual.clip(middle + half, 1e-30) ** 0.5 for half in (spread / 2, -spread / 2))
+        roots = low + (high - low) * nodes[:, None]
+        return roots * roots, roots * ((high - low) / spread) * (2 * weights[:, None])
 
     def _log_decision(
         self,

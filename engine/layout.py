@@ -12,6 +12,7 @@ import numpy as np
 from ..data_schema.model import Model
 from ..data_schema.parameters import PARAMETERS
 from ..kernels.process import Clock
+from .delay import ONSET
 from .dual import Dual, Floats
 from .users import INVERSE_LINK, LINK, Users
 
@@ -34,11 +35,16 @@ class Observation:
     deadline: float | None
     span: float | None
     """Lapses are uniform up to this time."""
+    onset: float
+    """Seconds over which the end of a non-decision time is rounded off; see `delay.soften`."""
 
     @classmethod
     def of(cls, model: Model, latest: float | None) -> Observation:
         clock = Clock(model.step or 0.0, model.bound_shape == "hyperbolic")
-        return cls(clock, model.window, model.deadline, model.limit or latest)
+        sharp = (
+            model.two_stage and model.uses("ndt") and not (model.step or model.uses("ndt_range"))
+        )
+        return cls(clock, model.window, model.deadline, model.limit or latest, ONSET * sharp)
 
     @property
     def limit(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -28,6 +28,10 @@ _LEAP = 2.5  # The most that a log, logit or tanh coefficient moves in one round
 Penalty = Callable[[Floats], tuple[float, Floats]]
 
 
+class KnownSummit(Exception):
+    """Ends a climb that has nothing new to find."""
+
+
 @dataclass(frozen=True)
 class Objective:
     sample: Sample
@@ -38,11 +42,15 @@ class Objective:
     """The effective number of rows, which turns distances into standard errors."""
     penalty: Penalty | None = None
     """Taken off the mean log-likelihood, with its gradient."""
+    known: Sequence[Summit] = ()
+    """Summits that have been climbed already. Reaching the slopes of one raises `KnownSummit`."""
 
     def __call__(self, theta: Floats, depth: Depth) -> Sums:
         sums = reduce(add, self.sample.map(Summation(self.layout, self.law, theta, depth)))
         if sums.decided < RUN_AWAY / 2 * self.mass:
             raise InfeasibleError("almost nobody would decide within the window")
+        if depth and any(summit.surrounds(theta, sums, self.mass) for summit in self.known):
+            raise KnownSummit
         if self.penalty is None:
             return sums
         cost, slope = self.penalty(theta)
@@ -117,7 +125,12 @@ def _round(
     return best[1]
 
 
-def climb(objective: Objective, theta: Floats, optimizer: str, within: float = 0.05) -> Floats:
+def climb(
+    objective: Objective,
+    theta: Floats,
+    optimizer: str,
+    within: float = 0.05,
+) -> Floats:
     """Go uphill until the optimum is about `within` standard errors away, or no headway is made.
 
     The coordinates are whitened afresh in each round, by the outer product of the scores.
@@ -153,6 +166,13 @@ class Summit(NamedTuple):
     """Its matrices may be those of a point a small fraction of a standard error away."""
     distance: float
     """Standard errors to the optimum, by Newton's estimate."""
+
+    def surrounds(self, theta: Floats, sums: Sums, mass: float) -> bool:
+        """Whether the height and slope at a point are those of this summit's own parabola."""
+        away = theta - self.theta
+        drop = away @ self.sums.information @ away / 2
+        errors = self.sums.value - sums.value - drop, sums.gradient @ away / 2 + drop
+        return bool(max(map(abs, errors)) < 0.4 * drop < 0.01 * mass)
 
 
 def newton_matrix(sums: Sums) -> Floats:

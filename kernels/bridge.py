@@ -79,7 +79,7 @@ def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
     )
 
 
-@shared
+@inlined
 def _crossing_rate(move: Move, side: float, x: Number, y: Number) -> Number:
     """A path at distances x and then y from a barrier met it with chance exp(-x y rate).
 
@@ -104,7 +104,7 @@ def _spared(exponent: Number) -> Number:
     return chain(exponent, f, 1.0 - f)
 
 
-@shared
+@inlined
 def transition(move: Move, z: Number, landing: Number, continuous: bool) -> Number:
     """The density of going from z to `landing` undecided."""
     u = (landing - move.decay * z - move.push) * move.precision
@@ -112,7 +112,7 @@ def transition(move: Move, z: Number, landing: Number, continuous: bool) -> Numb
     if continuous:
         for side in (1.0, -1.0):
             x, y = move.old - z * side, move.new - landing * side
-            if value(x) * value(y) < 13.0 * move.length:
+            if value(x) * value(y) < 10.0 * move.length:
                 density = density * _spared(x * y * _crossing_rate(move, side, x, y))
     return density
 
@@ -132,15 +132,16 @@ def gap(move: Move, side: float, z: Number) -> Number:
     return move.new - (move.decay * z + move.push) * side
 
 
-@shared
+@inlined
 def passage(move: Move, side: float, z: Number) -> tuple[Number, Number]:
     """The density of a first passage at the end of a short move, as factor x e^exponent."""
     u = gap(move, side, z) * move.precision
-    x, width = move.old - z * side, move.old + move.new
+    x, other = move.old - z * side, move.old + z * side
     factor = x * _crossing_rate(move, side, x, constant(0.0)) * move.precision * 0.5
-    other = move.old + z * side
-    if value(other) * value(width) < 13.0 * move.length and value(other) < value(x) * 3.0:
-        # The first image in the far barrier.
-        image = other * width * (2.0 / move.length) - log((x + other * 2.0) * inverse(x))
-        factor = factor * _spared(image if value(image) > 1e-12 else constant(1e-12))
+    rate = move.new * move.decay * move.precision * move.precision * -4.0
+    if value(other * rate) > -26.0:  # Images in the far barrier (Anderson, 1960).
+        twice = move.old * 4.0
+        images = (twice - x) * exp(other * rate) - (twice + x) * exp((move.old * 2.0 + x) * rate)
+        spared = 1.0 - images * inverse(x)
+        factor = factor * (spared if value(spared) > 1e-12 else constant(1e-12))
     return factor, u * u * -0.5 - LOG_ROOT_TWO_PI

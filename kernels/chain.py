@@ -13,25 +13,26 @@ import numpy as np
 from . import process as col
 from .bridge import Move, Stage, barrier, gap, log_tail, make_move, passage, transition
 from .dual import WIDTH, constant, exp, inverse, load, log, store, value, variable
-from .jit import Number, compiled, shared
+from .jit import Number, compiled, inlined, shared
 from .starts import enter, log_direct
 
-STEPS_PER_SQUARED_BOUND = 16.0
-"""A continuous move is at most bound^2 over this, so that it cannot meet both barriers."""
+_CLOSING_MOVES = 6.0  # In each bound^2 of time, so that no move meets both barriers.
 _BAND = 10.0  # Standard deviations of a move that are kept.
 _STEEP = 5.5  # A decision that needs more than this many per move is computed without the chain.
-_SPENT = -60.0  # With moving barriers, a log mass below which the last rate of decay is carried on.
+_SPENT = -40.0  # With moving barriers, a log mass below which the last rate of decay is carried on.
 _TINY = 1e-150
 _FLOOR = math.log(_TINY)
 
 
 @shared
-def _fill(move: Move, grid: Any, continuous: bool, matrix: Any) -> None:
-    """matrix[i, j] is the mass that goes from node i to node j, for j in band[i]."""
+def _fill(move: Move, sources: Any, grid: Any, continuous: bool, matrix: Any) -> None:
+    """matrix[i, j] is the mass that goes from source i to node j, for j in band[i]."""
     nodes, weights, band = grid
     reach, new = _BAND / value(move.precision), value(move.new)
-    for i in range(len(nodes)):
-        z = move.old * nodes[i]
+    for i in range(len(sources), len(band)):
+        band[i, 1] = 0
+    for i in range(len(sources)):
+        z = move.old * sources[i]
         centre, stay = value(move.decay) * value(z) + value(move.push), new * nodes[i]
         low, high = len(nodes), 0
         for j in range(len(nodes)):
@@ -139,7 +140,23 @@ def _next_length(stage: Stage, t: float, h: float, continuous: bool) -> float:
     if not continuous or value(stage.collapse) <= 0.0:
         return h
     closer = 1.0 / value(barrier(stage, t + h)) ** 2 - 1.0 / value(stage.bound) ** 2
-    return float(1.0 / (1.0 / h + STEPS_PER_SQUARED_BOUND * closer))
+    return float(1.0 / math.hypot(1.0 / h, _CLOSING_MOVES * closer))
+
+
+@inlined
+def nodes_needed(bound: Any, leak: Any, h: Any) -> Any:
+    """Enough to integrate the product of two moves' densities to about 1e-9."""
+    return 3.2 * bound * ((1.0 + (1.0 + leak * h) ** 2) / h) ** 0.5 + 5.0
+
+
+@shared
+def _rule(rules: Any, needed: float) -> Any:
+    """The smallest rule of (sizes, nodes, weights) with this many nodes, or else the largest."""
+    sizes, nodes, weights = rules
+    k = first = 0
+    while k + 1 < len(sizes) and sizes[k] < needed:
+        k, first = k + 1, first + sizes[k]
+    return nodes[first : first + sizes[k]], weights[first : first + sizes[k]]
 
 
 @shared
@@ -148,17 +165,18 @@ def _column(users: Any, user: int, column: int) -> Number:
 
 
 @shared
-def _begin(stage: Stage, users: Any, length: float, step: float, rule: Any) -> Any:
+def _begin(stage: Stage, users: Any, length: float, step: float, rules: Any) -> Any:
     """Take the first move. Returns the grid, its matrix, and the state that `_read` needs."""
-    n, count = rule.shape[1], len(users)
-    grid, matrix = (rule[0], rule[1], np.zeros((n, 2), np.uint64)), np.empty((n, n, WIDTH))
+    n, count = rules[0][-1], len(users)
+    nodes, weights = _rule(rules, nodes_needed(value(stage.bound), value(stage.leak), length))
+    grid, matrix = (nodes, weights, np.zeros((n, 2), np.uint64)), np.empty((n, n, WIDTH))
     starts, mass, exits = (
         np.empty((count, 2, WIDTH)),
-        np.empty((count, n, WIDTH)),
-        np.empty((2, n, WIDTH)),
+        np.zeros((count, n, WIDTH)),
+        np.zeros((2, n, WIDTH)),
     )
     move = make_move(stage, 0.0, length, step)
-    _fill(move, grid, step == 0.0, matrix)
+    _fill(move, nodes, grid, step == 0.0, matrix)
     _fill_exits(move, grid[0], step == 0.0, exits)
     for s in range(count):
         mean = _column(users, s, col.START) * stage.bound
@@ -188,14 +206,14 @@ def _carry(scales: Any, rates: Any, moves: float) -> None:
 
 
 @compiled
-def backward(users: Any, step: float, h: float, rule: Any, moves: Any, out: Any) -> None:
+def backward(users: Any, step: float, h: float, rules: Any, moves: Any, out: Any) -> None:
     """Log masses at the ascending times h `moves`, between barriers that stand still.
 
-    The users differ only in their start, and one recursion serves them all. `rule` holds nodes and
-    weights on (-1, 1), and `out` has shape (users, 2, times, WIDTH).
+    The users differ only in their start, and one recursion serves them all. `rules` are
+    quadratures of growing size, and `out` has shape (users, 2, times, WIDTH).
     """
     stage = _stage(users, step < 0.0)
-    grid, matrix, state = _begin(stage, users, h, step, rule)
+    grid, matrix, state = _begin(stage, users, h, step, rules)
     exits, scales = state[3], state[4]
     fresh, rates = np.empty(exits.shape), np.empty((2, WIDTH))
     done, settled = 2, False
@@ -217,7 +235,7 @@ def forward(
     users: Any,
     step: float,
     h: float,
-    rule: Any,
+    rules: Any,
     times: Any,
     out: Any,
     hyperbolic: bool,
@@ -226,7 +244,7 @@ def forward(
     """The same at any ascending times, and with barriers that may move."""
     stage, continuous = _stage(users, hyperbolic), step == 0.0
     now = length = _next_length(stage, 0.0, h, continuous)
-    grid, matrix, state = _begin(stage, users, length, step, rule)
+    grid, matrix, state = _begin(stage, users, length, step, rules)
     mass, scales, exits = state[1], state[2], state[3]
     fresh, rates = np.empty(mass.shape), np.empty((len(mass), WIDTH))
     spent = False
@@ -237,7 +255,12 @@ def forward(
             if now + (2.0 - 1e-6) * length > t:
                 break
             if moving:
-                _fill(make_move(stage, now, length, step), grid, continuous, matrix)
+                move, sources = make_move(stage, now, length, step), grid[0]
+                needed = nodes_needed(value(move.new), value(stage.leak), length)
+                # Moving barriers limit a continuous result to about 1e-5, so fewer nodes serve.
+                nodes, weights = _rule(rules, 0.75 * needed if continuous else needed)
+                grid = (nodes, weights, grid[2])
+                _fill(move, sources, grid, continuous, matrix)
             _push(matrix, grid[2], mass, fresh)
             _rescale(fresh, mass, scales, rates)
             now, left = now + length, -np.inf

@@ -167,8 +167,9 @@ def finish(
     if kind.continuous:
         upper = (z if stop == int32(0) else z + before) > float32(0)
         side = float32(1) if upper else float32(-1)
-        x = abs(_barrier(rule, int32(stop - int32(1)), kind) - side * before) / rule.noise
-        y = abs(_barrier(rule, stop, kind) - side * z) / rule.noise
+        scale = float32(math.sqrt(float32(0.5) * rule.rate))  # Makes the bridge a unit one.
+        x = abs(_barrier(rule, int32(stop - int32(1)), kind) - side * before) * scale
+        y = abs(_barrier(rule, stop, kind) - side * z) * scale
         a, b, c, _ = philox(seed, user, path, uint32(_FINISH))
         part = max(_fraction(x, y, normals(a, b, kind.gpu)[0], uniform(c)), float32(1e-20))
         time = (float32(int32(stop - int32(1))) + part) * rule.ticks

@@ -38,7 +38,7 @@ def _continuous_step(users: Floats) -> Floats:
     drift = np.abs(users[:, col.DRIFT]) + 2 * users[:, col.DRIFT_SD]
     bend = leak * (drift + leak * bound) + 2 * collapse**2 * bound
     # With a collapse, 1 / bound^2 has grown by about 20 collapse when 1 path in 100,000 is left.
-    per_second = [6 / bound**2 + 80 * collapse, 12 * leak, (25 * bend) ** (2 / 3), drift / bound]
+    per_second = [6 / bound**2 + 80 * collapse, 12 * leak, (40 * bend) ** (2 / 3), drift / bound]
     return np.asarray(1 / np.maximum.reduce(per_second))
 
 

@@ -6,7 +6,6 @@ from math import comb
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from numpy.typing import NDArray
 
 from . import chain
@@ -17,7 +16,8 @@ from .process import Clock
 Floats = NDArray[np.float64]
 Mapper = Callable[[Callable[[Any], None], Iterable[Any]], Any]
 
-MAX_NODES = 2048
+_SIZES = np.unique(2 * np.rint(np.geomspace(4, 1024, 65)).astype(int))  # Of quadrature rules.
+_MOVES_PER_SQUARED_BOUND = 16.0  # So that no move meets both barriers.
 _MAX_MOVES_PER_SQUARED_BOUND = 4000.0
 _STENCIL = 10  # Grid times from which a continuous time is interpolated.
 _EARLY = 12  # Moves before which the density changes too fast for that.
@@ -29,8 +29,19 @@ class TooFineError(ArithmeticError):
 
 
 @cache
-def _rule(n: int) -> Floats:
-    return np.array(leggauss(n))
+def _rules(largest: int) -> tuple[Any, Floats, Floats]:
+    """The sizes of the Gauss-Legendre rules up to this one, and their nodes and weights, joined."""
+    from scipy.special import roots_legendre
+
+    nodes, weights = roots_legendre(_SIZES[largest])
+    _, smaller_nodes, smaller_weights = (
+        _rules(largest - 1) if largest else (0, nodes[:0], nodes[:0])
+    )
+    return (
+        _SIZES[: largest + 1],
+        np.append(smaller_nodes, nodes),
+        np.append(smaller_weights, weights),
+    )
 
 
 def _move_length(users: Floats) -> float:
@@ -39,7 +50,7 @@ def _move_length(users: Floats) -> float:
     drift, collapse = np.abs(users[:, col.DRIFT]), np.abs(users[:, col.COLLAPSE])
     bend = leak * (drift + leak * bound) + 2 * collapse**2 * bound
     rates = [
-        chain.STEPS_PER_SQUARED_BOUND / bound**2,
+        _MOVES_PER_SQUARED_BOUND / bound**2,
         (30 * bend) ** (2 / 3),
         (3e4 * bend * leak**2) ** (2 / 7),
         (3e3 * collapse**3 * bound) ** (2 / 5),
@@ -49,15 +60,14 @@ def _move_length(users: Floats) -> float:
     return float(2 ** (-np.ceil(4 * np.log2(rate)) / 4))  # Rounded, so that it seldom changes.
 
 
-def _nodes(user: Floats, clock: Clock, h: float, last: float) -> Floats:
-    """Enough nodes to integrate the product of two moves' densities to about 1e-9."""
+def _rules_for(user: Floats, clock: Clock, h: float, last: float) -> tuple[Any, Floats, Floats]:
+    """Rules up to the largest that the barriers will need by the time `last`."""
     opened = -min(user[col.COLLAPSE], 0.0) * last
     widest = 1 / max(1 - opened, 1e-9) if clock.hyperbolic else np.exp(min(opened, 20))
-    spacing = np.sqrt(h / (1 + (1 + user[col.LEAK] * h) ** 2))
-    n = 3.2 * user[col.BOUND] * widest / spacing + 8
-    if not n <= MAX_NODES:
+    needed = chain.nodes_needed(user[col.BOUND] * widest, user[col.LEAK], h)
+    if not needed <= _SIZES[-1]:
         raise TooFineError
-    return _rule(int(n / 2) * 2 if n < 128 else int(n / 32 + 1) * 32)
+    return _rules(int(np.searchsorted(_SIZES, needed)))
 
 
 def _stencils(moves: Floats) -> tuple[NDArray[np.int64], Floats]:
@@ -100,7 +110,7 @@ def log_masses(
         members = users[group]
         h = common or _move_length(members[:1])
         early, moves, matrix = plan(h)
-        job = (members, clock.step, h, _nodes(members[0], clock, h, times[-1]))
+        job = (members, clock.step, h, _rules_for(members[0], clock, h, times[-1]))
         if early:
             table = np.empty((len(group), 2, early, WIDTH))
             chain.forward(*job, times[:early], table, clock.hyperbolic, moving)
