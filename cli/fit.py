@@ -36,6 +36,10 @@ def fit(
     model: o.ModelOption = None,
     out: o.Out = None,
     as_json: o.Json = False,
+    by: Annotated[
+        str | None,
+        Option(help="Fit each group of rows on its own.", metavar="COLUMN[,COLUMN...]"),
+    ] = None,
     method: Annotated[FitMethod, Option(help="How the model is estimated.")] = FitMethod.exact,
     optimizer: Annotated[Optimizer, Option(help="How the maximum is sought.")] = Optimizer.bfgs,
     se: Annotated[Errors, Option(help="The kind of standard errors.")] = Errors.auto,
@@ -54,6 +58,9 @@ def fit(
     checkpoint: Annotated[
         Path | None, Option(help="Where a long run keeps its progress. Default: beside --out.")
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="Spread the work over this Dask cluster.", metavar="ADDRESS")
+    ] = None,
     choice: o.Choice = None,
     time: o.Time = None,
     upper: o.Upper = None,
@@ -68,16 +75,19 @@ def fit(
     """Estimate a model. With no DATA, fit the simulated example campaign."""
     with showing_progress():
         from .. import fit
+        from ..engine.group_fits import KINDS
         from .inputs import Inputs
 
         columns = o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)
-        inputs = Inputs.open(data, model, out, (".json",), **columns)
+        inputs = Inputs.open(data, model, out, (".json",) if by is None else KINDS, **columns)
         options = o.given(
             method=method, optimizer=optimizer, se=se, bootstrap=bootstrap, sample=sample,
             upper_share=upper_share, check=check, memory=memory, device=device, threads=threads,
-            users=users, paths=paths, seed=seed,
+            users=users, paths=paths, seed=seed, scheduler=scheduler,
             checkpoint=checkpoint or (out and out.with_name(f".{out.name}.resume")),
         )  # fmt: skip
+        if by is not None:  # A column's own name may hold a comma.
+            options["by"] = by if inputs.source and by in inputs.source.names else by.split(",")
         result = fit(inputs.source, inputs.model, **options)
     try:
         if out:

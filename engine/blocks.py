@@ -19,6 +19,8 @@ from .layout import INTERCEPT, Layout
 Keys = NDArray[np.uint64]
 DEGREES = "degrees"
 """Where a block remembers the sizes of its lattices."""
+ROW_BYTES = 64
+"""What a row takes beside its covariates, with what evaluations remember about it."""
 
 
 def each_design(design: dict[str, Floats], change: Callable[[Floats], Floats]) -> dict[str, Floats]:
@@ -36,6 +38,12 @@ def fingerprints(columns: Iterable[np.ndarray], n: int) -> Keys:
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
     return keys
+
+
+def uniforms(keys: Ints | Keys, seed: int | Sequence[int]) -> Floats:
+    """For each key, a random number in [0, 1] that depends only on the key and the seed."""
+    salts = np.random.default_rng(seed).integers(2**63, size=(2, 1))
+    return fingerprints([keys, *salts], len(keys)) / 2.0**64
 
 
 def _distinct(keys: Keys) -> tuple[Ints, Ints] | None:
@@ -127,7 +135,7 @@ class Block:
 
     @property
     def bytes(self) -> int:
-        return 8 * (self.users * len(self.covariates) + 8 * len(self))
+        return 8 * self.users * len(self.covariates) + ROW_BYTES * len(self)
 
     def forgetful(self) -> Block:
         """A view whose evaluations leave the lattices' sizes as they are."""

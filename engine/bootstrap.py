@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from ..data_schema.errors import DataError
 from . import progress
-from .blocks import Block, fingerprints
+from .blocks import Block, uniforms
 from .checkpoint import Checkpoint
 from .device import Cpu
 from .dual import Floats
+from .estimate import Estimation
 from .sample import Resident, Sample
 from .search import Objective, Summit, climb, newton_matrix
 from .sums import Depth
 from .users import InfeasibleError
+from .workers import Local, Workers, resumable
 
 R = TypeVar("R")
+DRAWS = 200
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod(np.maximum(np.arange(16), 1)))
+_SENT_BYTES = 8e6  # More rows than this take too long to send to a process for each draw.
+
+
+def _redraw(block: Block, seed: int, draw: int) -> Block:
+    """A count depends on the row's place in the input, and not on the block that holds it."""
+    keys = block.row if block.cluster is None else block.cluster
+    count = block.count * np.searchsorted(_POISSON, uniforms(keys, [seed, draw, 1]))
+    if block.cluster is None and len(repeated := np.flatnonzero(block.count > 1)):
+        repeated = repeated[np.argsort(block.row[repeated])]
+        random = np.random.default_rng([seed, draw, 2, int(block.row[repeated[0]])])
+        count[repeated] = random.poisson(block.count[repeated])
+    return replace(block, count=count, memory={})
 
 
 @dataclass(frozen=True)
@@ -34,21 +50,6 @@ class _Redrawn(Generic[R]):
         return self.task(_redraw(block, self.seed, self.draw), device)
 
 
-def _redraw(block: Block, seed: int, draw: int) -> Block:
-    if block.cluster is None:
-        first = fingerprints([block.time[:64], block.row[:64]], min(len(block), 64))
-        count = (
-            np.random.default_rng([seed, draw, int(first.sum())]).poisson(block.count).astype(float)
-        )
-    else:
-        salts = (
-            np.random.default_rng([seed, draw]).integers(2**63, size=(2, 1)).repeat(len(block), 1)
-        )
-        luck = fingerprints([block.cluster, *salts], len(block)) / 2.0**64
-        count = block.count * np.searchsorted(_POISSON, luck)
-    return replace(block, count=count, memory={})
-
-
 @dataclass(frozen=True)
 class _Resampled:
     sample: Sample
@@ -61,16 +62,16 @@ class _Resampled:
 
 @dataclass(frozen=True)
 class Refit:
-    """Fits one draw. It is self-contained, so that any process can run it."""
+    """Fits one draw. With rows that are held in memory, any process can run it."""
 
     objective: Objective
     summit: Summit
     seed: int
 
-    def __call__(self, draw: int) -> list[float] | None:
+    def __call__(self, draw: int, device: Cpu) -> list[float] | None:
         sample = self.objective.sample
         if isinstance(sample, Resident):
-            sample = replace(sample, blocks=[_redraw(b, self.seed, draw) for b in sample.blocks])
+            sample = Resident([_redraw(b, self.seed, draw) for b in sample.blocks], device)
         else:
             sample = _Resampled(sample, self.seed, draw)
         objective = replace(self.objective, sample=sample)
@@ -95,18 +96,29 @@ class Refit:
         return None
 
 
-Spread = Callable[[Refit, range], Iterator[list[float] | None]]
-"""Runs the draws somewhere, and yields their results in order."""
+def _workers(sample: Sample, device: Cpu, cluster: Workers | None) -> Workers:
+    """Where the rows are not held here, draws take turns and each pass is shared out."""
+    if not isinstance(sample, Resident):
+        return Local(device, processes=False)
+    return cluster or Local(device, sum(block.bytes for block in sample.blocks) < _SENT_BYTES)
 
 
-def bootstrap(refit: Refit, draws: int, checkpoint: Checkpoint, spread: Spread) -> Floats:
-    """The estimates of the draws that could be fitted: (draws, coefficients)."""
-    done = checkpoint.read("bootstrap") or []
+def bootstrap_covariance(
+    found: Estimation,
+    draws: int,
+    seed: int,
+    device: Cpu,
+    cluster: Workers | None,
+    checkpoint: Checkpoint,
+    notes: list[str],
+) -> Floats:
+    """Of the standardised coefficients, over the draws that could be fitted."""
     progress.stage(f"Bootstrap, {draws:,} draws")
-    progress.tick(len(done) / draws)
-    for theta in spread(refit, range(len(done), draws)):
-        done.append(theta)
-        progress.tick(1 / draws)
-        if len(done) % max(draws // 100, 1) == 0:
-            checkpoint.write("bootstrap", done)
-    return np.array([theta for theta in done if theta is not None])
+    refit = Refit(found.objective, found.summit, seed)
+    workers = _workers(found.objective.sample, device, cluster)
+    fitted = [theta for theta in resumable(refit, range(draws), int, workers, checkpoint) if theta]
+    if len(fitted) < max(draws / 2, 2):
+        raise DataError("Most bootstrap draws could not be fitted. Use sandwich standard errors.")
+    if len(fitted) < draws:
+        notes.append(f"{draws - len(fitted):,} of {draws:,} bootstrap draws could not be fitted.")
+    return np.atleast_2d(np.cov(np.transpose(fitted)))

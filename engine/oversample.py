@@ -8,26 +8,43 @@ import numpy as np
 
 from ..data_schema.errors import DataError
 from ..data_schema.rows import UPPER, Rows
+from ..data_schema.sources import Source
+from . import progress
 from .blocks import each_design
+from .device import Cpu
+from .dual import Floats, Ints
+from .fit_settings import FitSettings
+from .reader import Reader
+from .reading import Reading, hold
+from .sample import Data, Sample
 
 
-def oversample(
-    read: Callable[[], Iterable[Rows]],
-    size: int,
-    upper_share: float | None,
-    seed: int,
-    notes: list[str],
-) -> Iterator[Rows]:
-    """A random sample with this share of upper choices, weighted back to the whole (Section 4)."""
+def gather_sample(
+    source: Source, reader: Reader, settings: FitSettings, device: Cpu, notes: list[str]
+) -> tuple[Data, Sample]:
+    """One pass counts the rows, and a second takes the sample, which is held in memory."""
+    assert settings.sample
+    with progress.part(1 / 2):
+        batches = oversample(
+            lambda: reader.map(lambda rows, _: rows, source, device),
+            settings.sample,
+            settings.upper_share,
+            settings.seed,
+            notes,
+        )
+        pieces = (reader.piece(rows, i * reader.batch_rows) for i, rows in enumerate(batches))
+        return hold(Reading.of(pieces, reader, source.rows, np.inf), device)
 
-    def strata(rows: Rows) -> list[np.ndarray]:
-        count = np.ones(len(rows.side)) if rows.count is None else rows.count
-        upper = (rows.side == UPPER) & (upper_share is not None)
-        return [np.cumsum(count * ~upper), np.cumsum(count * upper)]
 
-    totals = np.zeros(2)
-    for rows in read():
-        totals += [ends[-1:].sum() for ends in strata(rows)]
+def _strata(rows: Rows, by_choice: bool) -> list[Floats]:
+    """For the other rows and for the upper ones, how many have been passed after each row."""
+    count = np.ones(len(rows.side)) if rows.count is None else rows.count
+    upper = (rows.side == UPPER) & by_choice
+    return [np.cumsum(count * ~upper), np.cumsum(count * upper)]
+
+
+def _sizes(totals: Floats, size: int, upper_share: float | None, notes: list[str]) -> Ints:
+    """How many rows to take of each stratum."""
     lower, upper = totals.astype(int)
     if size > lower + upper:
         raise DataError(f"A sample of {size:,} is more than the {lower + upper:,} usable rows.")
@@ -41,20 +58,33 @@ def oversample(
             f"Only {left:,} rows have the {few} choice: the sample takes them all, "
             f"and {size - left:,} {other} rows."
         )
-    sizes, random = np.array([size - taken, taken]), np.random.default_rng(seed)
+    return np.array([size - taken, taken])
+
+
+def oversample(
+    read: Callable[[], Iterable[Rows]],
+    size: int,
+    upper_share: float | None,
+    seed: int,
+    notes: list[str],
+) -> Iterator[Rows]:
+    """A random sample with this share of upper choices, weighted back to the whole (Section 4)."""
+    by_choice, totals, seen = upper_share is not None, np.zeros(2), np.zeros(2)
+    for rows in read():
+        totals += [ends[-1:].sum() for ends in _strata(rows, by_choice)]
+    sizes, random = _sizes(totals, size, upper_share, notes), np.random.default_rng(seed)
     picks = [
         np.sort(random.choice(int(n), k, replace=False)) + 0.5
         for n, k in zip(totals, sizes, strict=True)
     ]
     weights = totals / totals.sum() / np.maximum(sizes, 1) * size
-    seen = np.zeros(2)
     for rows in read():
         count = np.zeros(len(rows.side))
-        for s, ends in enumerate(strata(rows)):
+        for s, ends in enumerate(_strata(rows, by_choice)):
             count += np.diff(np.searchsorted(picks[s], seen[s] + np.concatenate([[0], ends])))
             seen[s] += ends[-1:].sum()
         weight = rows.weight
-        if upper_share is not None:
+        if by_choice:
             weight = weights[(rows.side == UPPER).astype(int)] * (1 if weight is None else weight)
         yield subset(replace(rows, count=count, weight=weight), count > 0, "not in the sample")
 
