@@ -8,6 +8,8 @@ import typer
 
 from .. import __version__
 from ..data_schema.errors import DDMError
+from .decisions import counterfactual, evaluate, report
+from .exhibits import compare, replicate
 from .fit import fit
 from .init import init
 from .tables import predict, simulate
@@ -15,7 +17,7 @@ from .tables import predict, simulate
 BAD_INPUT, INTERRUPTED = 1, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, fit, simulate, predict):
+for command in (init, fit, simulate, predict, evaluate, counterfactual, report, compare, replicate):
     app.command()(command)
 
 

@@ -27,6 +27,11 @@ from .summary import summary
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    from matplotlib.figure import Figure
+
+    from .decision.evaluation import Evaluation
+    from .decision.result import Counterfactual
+    from .reporting.report import Report
 
 
 def critical_value(alpha: float) -> float:
@@ -180,6 +185,30 @@ class Fit:
         from .simulate import simulate
 
         return simulate(data, self, **options)
+
+    def counterfactual(self, data: Any = None, **options: Any) -> Counterfactual:
+        """What other exposures would do to the users in `data`: docs/counterfactuals.md."""
+        from .decision.counterfactual import counterfactual
+
+        return counterfactual(data, self, **options)
+
+    def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
+        """Held-out log-loss and calibration, beside a logit's."""
+        from .decision.evaluation import evaluate
+
+        return evaluate(data, self, **options)
+
+    def report(
+        self, data: Any = None, out: str | os.PathLike[str] | None = None, **options: Any
+    ) -> Report:
+        """One self-contained HTML page, written to `out` if that is given: docs/report.md."""
+        from .reporting.report import report
+
+        return report(data, self, out, **options)
+
+    def plots(self, data: Any = None, **options: Any) -> dict[str, Figure]:
+        """The report's figures, by name."""
+        return self.report(data, **options).plots()
 
     def to_json(self) -> str:
         return json.dumps(self.record.to_dict(), indent=1, allow_nan=False) + "\n"

@@ -16,12 +16,23 @@ if TYPE_CHECKING:
     from .data_schema.errors import OutputError as OutputError
     from .data_schema.model import Model as Model
     from .data_schema.model_file import read_model as read_model
+    from .engine.decision.counterfactual import counterfactual as counterfactual
+    from .engine.decision.evaluation import Evaluation as Evaluation
+    from .engine.decision.evaluation import evaluate as evaluate
+    from .engine.decision.result import Counterfactual as Counterfactual
     from .engine.density import log_density as log_density
     from .engine.example import example_campaign as example_campaign
     from .engine.fitting import fit as fit
+    from .engine.groups import GroupFits as GroupFits
+    from .engine.groups import fit_by as fit_by
     from .engine.predict import log_likelihood as log_likelihood
     from .engine.predict import predict as predict
     from .engine.predict import predict_batches as predict_batches
+    from .engine.reporting.compare import Comparison as Comparison
+    from .engine.reporting.compare import compare as compare
+    from .engine.reporting.replicate import replicate as replicate
+    from .engine.reporting.report import Report as Report
+    from .engine.reporting.report import report as report
     from .engine.results import Fit as Fit
     from .engine.results import load as load
     from .engine.simulate import simulate as simulate
@@ -32,10 +43,17 @@ _MODULES = {
     "data_schema.errors": ("DDMError", "DataError", "DeviceError", "ModelError", "OutputError"),
     "data_schema.model": ("Model",),
     "data_schema.model_file": ("read_model",),
+    "engine.decision.counterfactual": ("counterfactual",),
+    "engine.decision.evaluation": ("Evaluation", "evaluate"),
+    "engine.decision.result": ("Counterfactual",),
     "engine.density": ("log_density",),
     "engine.example": ("example_campaign",),
     "engine.fitting": ("fit",),
+    "engine.groups": ("GroupFits", "fit_by"),
     "engine.predict": ("log_likelihood", "predict", "predict_batches"),
+    "engine.reporting.compare": ("Comparison", "compare"),
+    "engine.reporting.replicate": ("replicate",),
+    "engine.reporting.report": ("Report", "report"),
     "engine.results": ("Fit", "load"),
     "engine.simulate": ("simulate", "simulate_batches"),
     "engine.starting": ("lemma1",),

@@ -1,0 +1,174 @@
+"""Observed outcomes beside what a model expects of the same rows, by the exact method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Mask
+from ..blocks import Block
+from ..device import Cpu
+from ..dual import Dual, Floats, Ints
+from ..exact import Exact
+from ..forecast import Forecast, forecast
+from ..specified import Specified
+from .population import quantile_groups, quantiles, spread_evenly
+
+_BINS = 60
+_POINTS = 3  # In a bin, where it is not a single step.
+_CURVE_USERS = 400
+_GROUPS = 10
+_INSTANT = 1e-12
+POOR = 0.04
+"""The share of times, beyond sampling noise, that a model may misplace before it fits poorly."""
+
+
+def expected(specified: Specified, block: Block, device: Cpu, after: float = 0.0) -> Forecast:
+    """For each row. Immediate decisions are not counted, since data leaves them out."""
+    block, observation = block.with_distinct_users(), specified.observation
+    if not (observation.clock.step or specified.model.uses("ndt")):
+        after = max(after, _INSTANT)
+    result = forecast(specified.users(block, block.users), observation, device, None, after)
+    return Forecast(*(Dual(x.value[block.user_of_row]) for x in result))
+
+
+def group_means(y: Floats, mass: Floats, count: Floats, group: Ints) -> tuple[Floats, Floats]:
+    """Each group's weighted mean, and its standard error."""
+    total = np.bincount(group, mass)
+    mean = np.bincount(group, mass * y) / total
+    return mean, np.sqrt(np.bincount(group, (mass * (y - mean[group])) ** 2 / count)) / total
+
+
+class Times(NamedTuple):
+    """One choice's response times."""
+
+    edges: Floats
+    observed: Floats
+    """The share of this choice's rows in each bin."""
+    fitted: Floats
+    size: float
+    """The effective number of rows."""
+    shares: tuple[float, float]
+    """Of all rows: observed, and fitted."""
+    means: tuple[float, float]
+
+    @property
+    def misplaced(self) -> float:
+        """The total variation distance: the share of rows that would have to change bins."""
+        gaps = self.observed - self.fitted
+        return float(abs(gaps).sum() + abs(gaps.sum())) / 2
+
+    @property
+    def noise(self) -> float:
+        """What `misplaced` would be, on average, if the model were true."""
+        return float(np.sqrt(self.fitted / (2 * np.pi * self.size)).sum())
+
+    @property
+    def poor(self) -> bool:
+        gap = abs(self.shares[0] - self.shares[1]) / self.shares[0]
+        return bool(self.misplaced > POOR + 1.5 * self.noise or gap > POOR + 3 / self.size**0.5)
+
+
+class SlowErrors(NamedTuple):
+    """The upper choice's mean time less the lower's, in groups of users (Figure 4)."""
+
+    parameter: str
+    drift: Floats
+    observed: Floats
+    error: Floats
+    fitted: Floats
+
+
+@dataclass(frozen=True)
+class Checks:
+    specified: Specified
+    block: Block
+    device: Cpu
+
+    @cached_property
+    def _expected(self) -> dict[int, tuple[Floats, Floats]]:
+        """Each row's chance and mean time, by choice."""
+        p, undecided, upper, lower = (
+            x.value for x in expected(self.specified, self.block, self.device)
+        )
+        return {UPPER: (p, upper), LOWER: (1 - p - undecided, lower)}
+
+    def times(self) -> dict[int, Times]:
+        """Figure 2, for each choice that the rows hold."""
+        block = self.block
+        decided: Mask = block.side != UNDECIDED
+        if not decided.any():
+            return {}
+        edges, grid = self._bins(
+            float(quantiles(block.time[decided], block.mass[decided], [0.995])[0])
+        )
+        fitted, out = self._fitted_shares(grid, edges[1]), {}
+        for side, (chance, mean_time) in self._expected.items():
+            if not (rows := block.side == side).any():
+                continue
+            mass, time, likely = block.mass[rows], block.time[rows], block.mass * chance
+            out[side] = Times(
+                edges,
+                np.histogram(time * (1 - 1e-9), edges, weights=mass)[0] / mass.sum(),
+                fitted[side],
+                float(mass.sum() ** 2 / (mass**2 / block.count[rows]).sum()),
+                (mass.sum() / block.mass.sum(), likely.sum() / block.mass.sum()),
+                (np.average(time, weights=mass), np.average(mean_time, weights=likely)),
+            )
+        return out
+
+    def _bins(self, top: float) -> tuple[Floats, Floats]:
+        """Edges up to about `top`, and the times that stand for each bin: (bins, points)."""
+        step, limit = self.specified.model.step, self.specified.model.limit
+        count = int(np.clip(np.sqrt(self.block.count.sum()), 10, _BINS))
+        places = (np.arange(_POINTS) + 0.5) / _POINTS
+        if not step:
+            edges = np.linspace(0, top, count + 1)
+            return edges, edges[:-1, None] + edges[1] * places
+        steps = int(np.ceil(top / step / count - 1e-9))
+        count = int(
+            min(np.ceil(top / step / steps - 1e-9), (limit or np.inf) / step / steps + 1e-9)
+        )
+        within = np.arange(1, steps + 1) if steps <= 2 * _POINTS else np.ceil(places * steps)
+        edges = np.linspace(0, count * steps * step, count + 1)
+        return edges, edges[:-1, None] + within * step
+
+    def _fitted_shares(self, grid: Floats, width: float) -> Floats:
+        """Each choice's share of its rows in each bin, from made-up rows of a few users."""
+        order, step = np.argsort(self._expected[UPPER][0]), self.specified.model.step
+        rows = order[spread_evenly(self.block.mass[order], _CURVE_USERS)]
+        few = self.block.take(rows).with_distinct_users()
+        mass = few.by_user(np.ones(len(rows)))
+        side, cell, user = np.indices((2, grid.size, few.users)).reshape(3, -1)
+        time = grid.ravel()[cell]
+        made_up = replace(few, user=user, side=side.astype(np.int8), time=time, memory={})
+        users = self.specified.users(few, few.users)
+        log = Exact(self.specified.observation).score(made_up, users, self.device).log.value
+        chances = (np.exp(log).reshape(2, *grid.shape, few.users) @ mass).mean(2)
+        totals = [self._expected[side][0][rows].sum() for side in (LOWER, UPPER)]
+        return np.asarray(chances * (width / (step or 1.0)) / np.array(totals)[:, None])
+
+    def slow_errors(self) -> SlowErrors | None:
+        """Against mu0, or else mu1. None where users share both, or a choice is too rare."""
+        block = self.block
+        predictors = self.specified.users(block, block.users).predictors
+        name = next((name for name in ("mu0", "mu1") if np.ptp(predictors[name]) > 0), None)
+        if name is None:
+            return None
+        group = quantile_groups(predictors[name], block.mass, _GROUPS)
+
+        def means(y: Floats, share: np.ndarray) -> tuple[Floats, Floats]:
+            return group_means(y, block.mass * share, block.count, group)
+
+        sides = (UPPER, LOWER)
+        (upper, upper_se), (lower, lower_se) = (means(block.time, block.side == s) for s in sides)
+        fitted = [means(self._expected[s][1], self._expected[s][0])[0] for s in sides]
+        enough = np.all(
+            [np.bincount(group, block.count * (block.side == s)) >= 5 for s in sides], 0
+        )
+        drift = means(predictors[name], np.ones(1))[0]
+        parts = drift, upper - lower, np.hypot(upper_se, lower_se), fitted[0] - fitted[1]
+        return SlowErrors(name, *(x[enough] for x in parts)) if enough.sum() > 1 else None

@@ -1,0 +1,71 @@
+"""Figures that set a model beside the data."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..decision.checks import SlowErrors, Times
+from ..decision.evaluation import Evaluation
+from ..decision.result import Record
+from ..dual import Floats
+from ..results import critical_value
+from .canvas import BLUE, GREY, INK, ORANGE, canvas, label
+from .verdict import choice_name
+from .words import Words, sentence_case
+
+_REACH = critical_value(0.05)
+
+
+def times_plot(times: dict[int, Times], words: Words) -> Figure:
+    """Figure 2, with the fitted densities."""
+    with canvas(len(times)) as (figure, row):
+        for axes, (side, each) in zip(row, times.items(), strict=True):
+            edges, width = each.edges, each.edges[1]
+            axes.stairs(each.observed / width, edges, fill=True, color="#c9d1d9", label="observed")
+            colour = ORANGE if each.poor else BLUE
+            axes.plot(edges[1:] - width / 2, each.fitted / width, color=colour, label="fitted")
+            title = label(choice_name(words, side), 36) + ": poor fit" * each.poor
+            axes.set(xlabel="Response time (s)", title=title, xlim=(0, edges[-1]))
+        row[0].set_ylabel("Density (per second)")
+        row[-1].legend(loc="upper right")
+    return figure
+
+
+def _percent(records: list[Record], name: str) -> Floats:
+    return np.array([100 * record[name] for record in records])
+
+
+def calibration_plot(evaluation: Evaluation) -> Figure:
+    words, rows = Words.of(evaluation.model, evaluation.labels), evaluation.rows
+    rate = label(f"{sentence_case(words.rate)} (%)", 36)
+    with canvas(2) as (figure, (groups, waiting)):
+        for name, colour, marker in (("logit", GREY, "s"), ("model", BLUE, "o")):
+            x, y, se = (
+                _percent(evaluation.calibration[name], key)
+                for key in ("predicted", "observed", "se")
+            )
+            groups.errorbar(x, y, _REACH * se, fmt=marker, color=colour, elinewidth=1, label=name)
+        groups.axline((x[0], x[0]), slope=1, color=INK, linewidth=0.8)
+        groups.set(
+            xlabel="Predicted (%)", ylabel="Observed (%)", title="Groups by predicted chance"
+        )
+        groups.legend(loc="upper left")
+        after, reach = [row["after"] for row in rows], _REACH * _percent(rows, "observed_se")
+        waiting.plot(after, _percent(rows, "predicted"), "o-", color=BLUE, label="model")
+        observed = _percent(rows, "observed")
+        waiting.errorbar(after, observed, reach, fmt="D", color=INK, elinewidth=1, label="observed")
+        waiting.set(xlabel="Seconds without acting", ylabel=rate, title="Users who are still there")
+        waiting.legend()
+    return figure
+
+
+def slow_errors_plot(slow: SlowErrors) -> Figure:
+    """Figure 4."""
+    with canvas(height=2.8, legend=1.3) as (figure, (axes,)):
+        axes.plot(slow.drift, slow.fitted, color=BLUE, label="fitted")
+        reach = _REACH * slow.error
+        axes.errorbar(slow.drift, slow.observed, reach, fmt="D", color=INK, lw=1, label="observed")
+        axes.set(xlabel=f"{slow.parameter}, the user's fitted drift", ylabel="Extra time (s)")
+        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
+    return figure

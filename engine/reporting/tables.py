@@ -1,0 +1,132 @@
+"""A table of text, in each format that it is exported to. Every cell stays text in all of them."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import json
+import os
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...data_schema.output import check_output, spreadsheet_text, write_text
+from ..settings import require_one_of
+from ..summary import aligned, printable
+
+FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
+_LATEX = {
+    **{c: "\\" + c for c in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    # After the \\ that ends a row, these would be read as its options.
+    **{"[": "{[}", "]": "{]}", "*": "{*}"},
+}
+
+
+def markup(text: str) -> str:
+    """The text as HTML."""
+    return html.escape(printable(text))
+
+
+def wrapped(text: str, label: str = "") -> str:
+    """The text as a paragraph for a terminal."""
+    return textwrap.fill(
+        printable(text),
+        100,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", printable(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(c, c) for c in printable(text))
+
+
+@dataclass(frozen=True)
+class Table:
+    heading: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    """How many of the first columns are aligned left."""
+    marked: int | None = None
+    """A row that the page highlights."""
+    notes: Sequence[str] = ()
+    """They follow the table in text, Markdown and LaTeX."""
+
+    def _cells(self, escape: Callable[[str], str]) -> list[list[str]]:
+        return [list(map(escape, row)) for row in (self.heading, *self.rows)]
+
+    def _alignments(self, left: str, right: str) -> list[str]:
+        return [left if j < self.left else right for j in range(len(self.heading))]
+
+    def text(self) -> str:
+        notes = [wrapped(note, "Note: ") for note in self.notes]
+        lines = aligned([self.heading, *self.rows], self.left)
+        return "\n".join([*lines, *[""] * bool(notes), *notes])
+
+    def markdown(self) -> str:
+        heading, *body = self._cells(_markdown)
+        rows = (heading, self._alignments(":--", "--:"), *body)
+        table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        return "\n\n".join([table, *(f"Note: {_markdown(note)}" for note in self.notes)])
+
+    def csv(self) -> str:
+        out = io.StringIO()
+        cells = self._cells(lambda cell: spreadsheet_text(printable(cell)))
+        csv.writer(out, lineterminator="\n").writerows(cells)
+        return out.getvalue().removesuffix("\n")
+
+    def latex(self) -> str:
+        heading, *body = (" & ".join(row) + r" \\" for row in self._cells(_latex))
+        begin = r"\begin{tabular}{" + "".join(self._alignments("l", "r")) + "}"
+        lines = [begin, r"\hline", heading, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        return "\n\n".join(["\n".join(lines), *(f"Note: {_latex(note)}" for note in self.notes)])
+
+    def html(self) -> str:
+        kinds = self._alignments(' class="text"', "")
+
+        def line(cells: list[str], tag: str, marked: bool = False) -> str:
+            inner = "".join(f"<{tag}{k}>{c}</{tag}>" for k, c in zip(kinds, cells, strict=True))
+            return ('<tr class="marked">' if marked else "<tr>") + inner + "</tr>"
+
+        heading, *body = self._cells(markup)
+        rows = "\n".join(line(row, "td", j == self.marked) for j, row in enumerate(body))
+        table = f"<table><thead>{line(heading, 'th')}</thead><tbody>\n{rows}</tbody></table>"
+        return f'<div class="scroll">{table}</div>'
+
+
+class Exhibit(ABC):
+    """A result that is one table."""
+
+    @abstractmethod
+    def table(self, exact: bool = False) -> Table:
+        """`exact` cells hold bare numbers with all their digits, for a spreadsheet."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def render(self, format: str = "text") -> str:
+        """As text, markdown, csv, latex or json."""
+        require_one_of("format", format, tuple(FORMATS.values()))
+        if format == "json":
+            return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+        return str(getattr(self.table(exact=format == "csv"), format)())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """In the format that the name's ending gives."""
+        kind = check_output(path, (), tuple(FORMATS)).suffix.lower()
+        write_text(path, self.render(FORMATS[kind]) + "\n")
