@@ -18,7 +18,7 @@ from .exact import Exact
 from .histograms import Bins
 from .layout import Observation
 from .sample import Data, Resident, Sample
-from .search import KnownSummit, Objective, Summit, climb, polish
+from .search import KnownSummit, Objective, Summit, cautious, climb, polish
 from .settings import Settings
 from .simulated import OwnPaths, Smoothed, representatives
 from .starting import starting_points, time_quantiles
@@ -150,7 +150,7 @@ def check(problem: Problem, theta: Floats, seed: int) -> dict[str, Any]:
 
 def simulated(problem: Problem, settings: Settings, checkpoint: Checkpoint) -> Estimation:
     data, device, bins = problem.data, problem.device, problem.bins
-    block, layout = data.pilot, data.scaling.layout
+    block = data.pilot
     if settings.users == "all" and (not data.whole or data.census.count > 1e6):
         raise ModelError(
             'users = "all" simulates up to 262,144 distinct rows. Fit a sample of them.'
@@ -182,33 +182,40 @@ def simulated(problem: Problem, settings: Settings, checkpoint: Checkpoint) -> E
     )
     if not data.whole:
         summit = problem.extend(objective, pilot, summit, 1e-3)
+    summit = summit._replace(sums=cautious(summit.sums))
     diagnosis = problem.diagnose(objective, summit)
     meat = (
         rounds.monte_carlo_meat(pilot, end.law, summit.theta, settings.seed)
         * (objective.mass / pilot.mass) ** 2
     )
 
+    value, facts = _simulated_value(problem, plan, summit.theta)
+    facts["total_paths"] += end.paths
+    noise = diagnosis.bread @ meat @ diagnosis.bread
+    return Estimation(objective, summit, diagnosis, value, noise, facts)
+
+
+def _simulated_value(
+    problem: Problem, plan: rounds.Plan, theta: Floats
+) -> tuple[float, dict[str, float]]:
+    """The log-likelihood from fresh paths at the estimate itself, in fine cells."""
     progress.stage("The log-likelihood at the estimate")
-    if plan.users is None:
-        law: Any = OwnPaths(bins, plan.paths, settings.seed + 1)
-        spent = plan.paths * len(block)
-    else:
-        everyone = layout.users(block, block.users, summit.theta)
-        users, paths = (
-            representatives(everyone, block.by_user(block.mass), plan.users),
-            plan.paths // 2 + 1,
-        )
-        law, spent = (
-            Smoothed.around(users, {}, bins, paths, settings.seed + 1, device, 0.02),
-            paths * users.n,
-        )
-    value = replace(objective, law=law)(summit.theta, Depth.VALUE).value
-    simulation = {
-        "users": plan.users or int(data.census.count),
+    block, objective, seed = problem.data.pilot, problem.full, plan.seed + 1
+    facts = {
+        "users": plan.users or int(problem.data.census.count),
         "paths": plan.paths,
-        "total_paths": end.paths + spent,
-        "bin_width": bins.width,
+        "bin_width": plan.bins.width,
     }
-    return Estimation(
-        objective, summit, diagnosis, value, diagnosis.bread @ meat @ diagnosis.bread, simulation
-    )
+    if plan.users is None:
+        own = replace(objective, law=OwnPaths(plan.bins, plan.paths, seed))
+        return own(theta, Depth.VALUE).value, facts | {"total_paths": plan.paths * len(block)}
+    everyone = objective.layout.users(block, block.users, theta)
+    users = representatives(everyone, block.by_user(block.mass), plan.users)
+    paths, random = plan.paths // 2 + 1, np.random.default_rng(seed)
+    law = Smoothed.around(users, {}, plan.bins, paths, seed, problem.device, 0.02)
+    shaken = [
+        replace(problem.pilot, law=law.shaken(random))(theta, Depth.VALUE).value for _ in range(12)
+    ]
+    error = float(np.std(shaken, ddof=1) * objective.mass / problem.pilot.mass)
+    facts |= {"total_paths": paths * users.n, "log_likelihood_mc_se": error}
+    return replace(objective, law=law)(theta, Depth.VALUE).value, facts

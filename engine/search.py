@@ -183,6 +183,18 @@ def newton_matrix(sums: Sums) -> Floats:
     return axes / np.maximum(abs(values), 1e-6) @ axes.T
 
 
+def cautious(sums: Sums) -> Sums:
+    """In each direction, no more curvature than the scores' own spread vouches for.
+
+    A simulated Hessian is far noisier than simulated scores, and can invent a sharp peak on a
+    flat ridge.
+    """
+    basis = _whitener(sums.outer, 0.0)
+    values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
+    axes = sums.outer @ basis @ vectors
+    return replace(sums, information=axes * np.minimum(values, 1.0) @ axes.T)
+
+
 def polish(
     objective: Objective, theta: Floats, guide: Sums | None = None, goal: float = 1e-7
 ) -> Summit:

@@ -25,22 +25,22 @@ from .users import DECISION, DELAYS, Users
 
 USERS = 400
 """Representative users, by default."""
-_POSITIVE = ("bound", "start_range", "drift_sd", "ndt", "ndt_range")
+_LOGGED = ("bound", "ndt")
+_SQUARED = ("start_sd", "start_range", "drift_sd", "ndt_range")
 _CHUNK_CELLS = 4_000_000
 
 
 def coordinates(users: Users) -> dict[str, Dual]:
-    """The process, with positive columns as logs. The start's spread may be zero for some users."""
+    """The process, in terms in which log probabilities are close to polynomials."""
     columns = users.process()._asdict()
-    spread = columns["start_sd"]
-    columns["start_sd"] = dual.log(spread * spread + 1e-3) / 2
-    return columns | {name: dual.log(columns[name]) for name in _POSITIVE}
+    logs = {name: dual.log(columns[name]) for name in _LOGGED}
+    return columns | logs | {name: columns[name] * columns[name] for name in _SQUARED}
 
 
 def _processes(points: dict[str, Floats], n: int) -> Floats:
     """The inverse of `coordinates`, as the kernels' array."""
-    columns = points | {name: np.exp(points[name]) for name in _POSITIVE}
-    columns["start_sd"] = np.sqrt(np.maximum(np.exp(2 * points["start_sd"]) - 1.0000001e-3, 0))
+    columns = points | {name: np.exp(points[name]) for name in _LOGGED}
+    columns |= {name: np.sqrt(abs(points[name])) for name in _SQUARED}
     columns["ndt_range"] = np.minimum(columns["ndt_range"], 2 * columns["ndt"])
     return np.stack([np.broadcast_to(columns[name], n) for name in COLUMNS], axis=1)
 
@@ -65,11 +65,13 @@ def radii_for(
     """How far to move each estimated column of the process, for a like effect on histograms."""
     bound, root = float(np.median(users.process().bound.value)), np.sqrt(typical)
     usual = {"drift": 1 / root, "leak": 2 / (bound * root), "collapse": 1 / typical}
-    usual |= {"bound": 0.6, "start": 0.4, "ndt": 0.4}
+    usual |= {"bound": 0.6, "start": 0.4, "ndt": 0.4, "start_range": 0.8}
+    usual["start_sd"] = 0.003 + 0.7 * float(np.median(users.process().start_sd.value)) ** 2
+    usual |= {"drift_sd": 2 / typical, "ndt_range": float(users.natural("ndt").value.mean()) ** 2}
     radii = {}
     for name, x in coordinates(users).items():
         if x.slopes:
-            guess = usual.get(name, 0.7)
+            guess = usual[name]
             radii[name] = size * float(
                 np.clip(1 / sensitivities.get(name, 2 / guess), guess / 30, 2.5 * guess)
             )
@@ -106,7 +108,8 @@ class Smoothed:
         spreads = {name: float(np.std(x)) for name, x in points.items() if x.min() < x.max()}
         for name, radius in radii.items():
             half = np.cos(np.pi * random.permutation(np.linspace(0, 1, (users.n + 1) // 2)))
-            points[name] = points[name] + radius * np.concatenate([half, -half])[: users.n]
+            centre = np.maximum(points[name], radius) if name in _SQUARED else points[name]
+            points[name] = centre + radius * np.concatenate([half, -half])[: users.n]
         axes = [name for name in COLUMNS if name in spreads or name in radii]
         x = np.array([points[name] for name in axes]).reshape(len(axes), users.n)
         wide = np.array([spreads.get(name, 0) > radii.get(name, 0) / 2 for name in axes])

@@ -89,6 +89,8 @@ def _facts(fit: Fit) -> dict[str, str]:
         users, paths, total, width = (
             record.simulation.get(k, 0) for k in ("users", "paths", "total_paths", "bin_width")
         )
+        if noise := record.simulation.get("log_likelihood_mc_se"):
+            facts["Log-likelihood"] = f"{fit.llf:,.2f} (MC err. {noise:.2g}){criteria}"
         facts["Standard errors"] += ", with the Monte Carlo (MC) error included"
         facts["Simulation"] = (
             f"{users:,} users x {paths:,} paths, {total:.2g} in all; "

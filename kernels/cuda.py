@@ -39,13 +39,13 @@ def histogram_kernel(kind: Kind) -> Any:
     ) -> None:
         tally = cuda.shared.array(SHARED_CELLS, uint32)
         thread, u = cuda.threadIdx.x, cuda.blockIdx.x
-        for i in range(thread, SHARED_CELLS, cuda.blockDim.x):
+        for i in range(thread, SHARED_CELLS, THREADS):
             tally[i] = 0
         cuda.syncthreads()
 
         rule, user, bins = load(rules, u), users[u], int32(counts.shape[1] // 2 - 2)
-        stride, end = uint32(cuda.gridDim.y * cuda.blockDim.x), uint32(first + count)
-        path, block = uint32(first + cuda.blockIdx.y * cuda.blockDim.x + thread), uint32(0)
+        stride, end = uint32(cuda.gridDim.y * THREADS), uint32(first + count)
+        path, block = uint32(first + cuda.blockIdx.y * THREADS + thread), uint32(0)
         z, push = begin(rule, seed, user, path, kind)
         while path < end:
             state = advance(rule, z, push, block, philox(seed, user, path, block), kind)
@@ -61,7 +61,7 @@ def histogram_kernel(kind: Kind) -> Any:
                 z, push = begin(rule, seed, user, path, kind)
 
         cuda.syncthreads()
-        for i in range(thread, min(SHARED_CELLS, counts.shape[1]), cuda.blockDim.x):
+        for i in range(thread, min(SHARED_CELLS, counts.shape[1]), THREADS):
             if tally[i]:
                 cuda.atomic.add(counts, (u, i), tally[i])
 

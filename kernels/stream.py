@@ -15,17 +15,22 @@ Words = tuple[Number, Number, Number, Number]
 
 
 @path_code
+def _halves(x: Number) -> tuple[Number, Number]:
+    return uint32(x), uint32(x >> uint64(32))
+
+
+@path_code
 def philox(seed: Number, user: Number, path: Number, block: Number) -> Words:
     """Four random 32-bit words. The key is `seed`; the counter is (block, path, user)."""
-    low, half = uint64(0xFFFFFFFF), uint64(32)
-    k0, k1 = seed & low, seed >> half
-    c0, c1, c2, c3 = uint64(block), uint64(path), user & low, user >> half
+    k0, k1 = _halves(seed)
+    c2, c3 = _halves(user)
+    c0, c1 = uint32(block), uint32(path)
     for _ in range(10):
-        p0 = uint64(0xD2511F53) * (c0 & low)
-        p1 = uint64(0xCD9E8D57) * (c2 & low)
-        c0, c1, c2, c3 = (p1 >> half) ^ c1 ^ k0, p1, (p0 >> half) ^ c3 ^ k1, p0
-        k0, k1 = k0 + uint64(0x9E3779B9), k1 + uint64(0xBB67AE85)
-    return uint32(c0 & low), uint32(c1 & low), uint32(c2 & low), uint32(c3 & low)
+        low0, high0 = _halves(uint64(0xD2511F53) * uint64(c0))
+        low1, high1 = _halves(uint64(0xCD9E8D57) * uint64(c2))
+        c0, c1, c2, c3 = uint32(high1 ^ c1 ^ k0), low1, uint32(high0 ^ c3 ^ k1), low0
+        k0, k1 = uint32(uint64(k0) + uint64(0x9E3779B9)), uint32(uint64(k1) + uint64(0xBB67AE85))
+    return c0, c1, c2, c3
 
 
 @path_code
