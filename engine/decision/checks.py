@@ -15,10 +15,11 @@ from ..dual import Dual, Floats, Ints
 from ..exact import Exact
 from ..forecast import Forecast, forecast
 from ..specified import Specified
+from ..users import Users
 from .population import quantile_groups, quantiles, spread_evenly
 
 _BINS = 60
-_POINTS = 3  # In a bin, where it is not a single step.
+_PARTS = 3  # Of a bin, unless it has few enough steps to take each.
 _CURVE_USERS = 400
 _GROUPS = 10
 _INSTANT = 1e-12
@@ -40,6 +41,12 @@ def group_means(y: Floats, mass: Floats, count: Floats, group: Ints) -> tuple[Fl
     total = np.bincount(group, mass)
     mean = np.bincount(group, mass * y) / total
     return mean, np.sqrt(np.bincount(group, (mass * (y - mean[group])) ** 2 / count)) / total
+
+
+def _binned(times: Floats, mass: Floats, edges: Floats) -> Floats:
+    """A bin holds its upper edge."""
+    span = (0, edges[-1])
+    return np.asarray(np.histogram(times * (1 - 1e-9), len(edges) - 1, span, weights=mass)[0])
 
 
 class Times(NamedTuple):
@@ -102,17 +109,15 @@ class Checks:
         decided: Mask = block.side != UNDECIDED
         if not decided.any():
             return {}
-        edges, grid = self._bins(
-            float(quantiles(block.time[decided], block.mass[decided], [0.995])[0])
-        )
-        fitted, out = self._fitted_shares(grid, edges[1]), {}
+        edges = self._edges(float(quantiles(block.time[decided], block.mass[decided], [0.995])[0]))
+        fitted, out = self._fitted_shares(edges), {}
         for side, (chance, mean_time) in self._expected.items():
             if not (rows := block.side == side).any():
                 continue
             mass, time, likely = block.mass[rows], block.time[rows], block.mass * chance
             out[side] = Times(
                 edges,
-                np.histogram(time * (1 - 1e-9), edges, weights=mass)[0] / mass.sum(),
+                _binned(time, mass, edges) / mass.sum(),
                 fitted[side],
                 float(mass.sum() ** 2 / (mass**2 / block.count[rows]).sum()),
                 (mass.sum() / block.mass.sum(), likely.sum() / block.mass.sum()),
@@ -120,36 +125,45 @@ class Checks:
             )
         return out
 
-    def _bins(self, top: float) -> tuple[Floats, Floats]:
-        """Edges up to about `top`, and the times that stand for each bin: (bins, points)."""
+    def _edges(self, top: float) -> Floats:
+        """Of equal bins up to about `top`. On the discrete clock, each holds whole steps."""
         step, limit = self.specified.model.step, self.specified.model.limit
         count = int(np.clip(np.sqrt(self.block.count.sum()), 10, _BINS))
-        places = (np.arange(_POINTS) + 0.5) / _POINTS
-        if not step:
-            edges = np.linspace(0, top, count + 1)
-            return edges, edges[:-1, None] + edges[1] * places
-        steps = int(np.ceil(top / step / count - 1e-9))
-        count = int(
-            min(np.ceil(top / step / steps - 1e-9), (limit or np.inf) / step / steps + 1e-9)
-        )
-        within = np.arange(1, steps + 1) if steps <= 2 * _POINTS else np.ceil(places * steps)
-        edges = np.linspace(0, count * steps * step, count + 1)
-        return edges, edges[:-1, None] + within * step
+        if step:
+            width = np.ceil(top / step / count - 1e-9) * step
+            count = int(min(np.ceil(top / width - 1e-9), (limit or np.inf) / width + 1e-9))
+            top = count * width
+        return np.linspace(0, top, count + 1)
 
-    def _fitted_shares(self, grid: Floats, width: float) -> Floats:
+    def _pieces(self, edges: Floats, users: Users) -> tuple[Floats, Floats]:
+        """Times and weights that integrate over the bins: every step, or else midpoints, which
+        crowd after the shortest delay, where starts near a barrier make the density steep."""
+        step, (ndt, spread) = self.specified.model.step, users.delay()
+        parts = round(edges[1] / step) if step and edges[1] < 2.5 * _PARTS * step else _PARTS
+        crowded = np.min(ndt.value - spread.value / 2) + 2 * edges[1] * np.linspace(0, 1, 25) ** 3
+        cuts = np.append(np.linspace(0, edges[-1], parts * (len(edges) - 1) + 1), crowded)
+        cuts = cuts[cuts <= edges[-1]]
+        if not step:
+            cuts = np.unique(cuts)
+            return (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts)
+        cuts = np.unique(np.rint(cuts / step))
+        return np.ceil((cuts[1:] + cuts[:-1]) / 2) * step, np.diff(cuts)
+
+    def _fitted_shares(self, edges: Floats) -> dict[int, Floats]:
         """Each choice's share of its rows in each bin, from made-up rows of a few users."""
-        order, step = np.argsort(self._expected[UPPER][0]), self.specified.model.step
+        order = np.argsort(self._expected[UPPER][0])
         rows = order[spread_evenly(self.block.mass[order], _CURVE_USERS)]
         few = self.block.take(rows).with_distinct_users()
-        mass = few.by_user(np.ones(len(rows)))
-        side, cell, user = np.indices((2, grid.size, few.users)).reshape(3, -1)
-        time = grid.ravel()[cell]
-        made_up = replace(few, user=user, side=side.astype(np.int8), time=time, memory={})
         users = self.specified.users(few, few.users)
+        times, weights = self._pieces(edges, users)
+        side, piece, user = np.indices((2, len(times), few.users)).reshape(3, -1)
+        made_up = replace(few, user=user, side=side.astype(np.int8), time=times[piece], memory={})
         log = Exact(self.specified.observation).score(made_up, users, self.device).log.value
-        chances = (np.exp(log).reshape(2, *grid.shape, few.users) @ mass).mean(2)
-        totals = [self._expected[side][0][rows].sum() for side in (LOWER, UPPER)]
-        return np.asarray(chances * (width / (step or 1.0)) / np.array(totals)[:, None])
+        masses = np.exp(log).reshape(2, len(times), -1) @ few.by_user(np.ones(len(rows)))
+        return {
+            side: _binned(times, masses[side] * weights, edges) / chance[rows].sum()
+            for side, (chance, _) in self._expected.items()
+        }
 
     def slow_errors(self) -> SlowErrors | None:
         """Against mu0, or else mu1. None where users share both, or a choice is too rare."""

@@ -23,7 +23,7 @@ from ..results import Fit, critical_value
 from ..settings import Settings, computing
 from ..specified import Specified
 from .checks import expected, group_means
-from .population import Batch, Drawn, Population, quantile_groups, quantiles, rows_of
+from .population import Batch, Drawn, Population, generator, quantile_groups, quantiles, rows_of
 from .provenance import provenance
 from .question import number_list
 from .result import Record
@@ -88,7 +88,7 @@ def _training_counts(specified: Specified, sample: Batch) -> Floats:
     of each level of a factor always goes, so that the held-out half holds none that is new."""
     block = sample.block
     if block.cluster is None:
-        counts = np.random.default_rng(0).binomial(block.count.astype(np.int64), 0.5) * 1.0
+        counts = generator("halves").binomial(block.count.astype(np.int64), 0.5) * 1.0
     else:
         counts = block.count * (fingerprints([block.cluster], len(block)) % np.uint64(2))
     design = specified.encoder.design

@@ -68,7 +68,7 @@ class Population:
 
     def sample(self, wanted: Callable[[Block], Mask] | None = None, most: float = np.inf) -> Drawn:
         """A uniform sample of one batch's size at most. It is the same in every run."""
-        size, random = int(min(self.encoder.batch_rows, most)), np.random.default_rng(0)
+        size, random = int(min(self.encoder.batch_rows, most)), generator("sample")
         left_out: Counter[str] = Counter()
         tables: list[pa.Table] = []
         keys, places, usable, only = np.zeros(0), np.zeros(0, np.int64), 0, None
@@ -97,6 +97,11 @@ class Population:
     def _block(self, rows: Rows, places: Ints) -> Block:
         step = self.encoder.model.step if self.outcome == "required" else None
         return replace(Block.of(rows, step), row=places)
+
+
+def generator(purpose: str) -> np.random.Generator:
+    """Fixed random numbers. A small seed could be the very one that made up the data."""
+    return np.random.default_rng(list(purpose.encode()))
 
 
 def rows_of(table: pa.Table, chosen: Mask) -> pa.Table:

@@ -72,9 +72,7 @@ def _cross_fit(x: Floats, y: Floats, mass: Floats, fold: Ints, device: Cpu) -> l
     from sklearn.ensemble import RandomForestRegressor
 
     def without(k: int) -> Any:
-        forest = RandomForestRegressor(
-            _TREES, min_samples_leaf=_LEAF, max_features=0.5, random_state=k
-        )
+        forest = RandomForestRegressor(_TREES, min_samples_leaf=_LEAF, random_state=k)
         return forest.fit(x[fold != k], y[fold != k], mass[fold != k])
 
     return device.map(without, range(FOLDS))

@@ -13,7 +13,7 @@ from ...data_schema.errors import ModelError
 from ...data_schema.model import label_key
 from ..dual import Floats, Ints
 from ..lattice import compact
-from .population import Batch, quantiles, spread_evenly
+from .population import Batch, generator, quantiles, spread_evenly
 
 MAX_SEGMENTS = 100
 _MAX_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
@@ -107,7 +107,7 @@ def find_medoids(sample: Batch, k: int) -> tuple[Ints, Floats]:
 
     if not len(sample.covariates):
         raise ModelError("Medoids need a model with covariates that vary: these users are alike.")
-    shuffled = np.random.default_rng(0).permutation(len(sample.block))
+    shuffled = generator("medoids").permutation(len(sample.block))
     rows = shuffled[spread_evenly(sample.block.mass[shuffled], _CLUSTERED_USERS)]
     x = sample.covariates[:, rows].T
     x = (x - x.mean(0)) / np.maximum(x.std(0), 1e-300)

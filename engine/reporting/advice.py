@@ -10,6 +10,8 @@ from ..summary import describe, number
 from .tables import Table, wrapped
 from .words import CPM, GOALS, RATE, TIME, Unit, Words, seconds
 
+_LISTED = 4  # Segments whose best lengths a sentence names.
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -68,21 +70,24 @@ class Advice:
         findings = [text + "."]
         if best["as_good"]:
             others = ", ".join(f"{x:g}" for x in sorted(best["as_good"]))
-            findings.append(f"The data cannot tell it from {others} s.")
+            findings.append(f"Within the margin of error, these lengths do as well: {others} s.")
         return [*findings, *self._targeting(), *self.assumption()]
 
     def _targeting(self) -> list[str]:
-        gains = {
-            name: record
-            for name, record in reversed(self.result.targeting.items())
-            if name == "segment" or float(self.unit.plain(record["gain"], change=True))
-        }
-        by = {"segment": f"segment of {' and '.join(self.result.by)}", "user": "user"}
-        return [
-            f"The best length for each {by[name]}, in place of one for all, adds "
-            f"{self._gain(record)}."
-            for name, record in gains.items()
-        ]
+        result, findings = self.result, []
+        if gain := result.targeting.get("segment"):
+            lengths = (f"{seconds(c.best['exposure'])} for {c.name}" for c in result.segments)
+            each = f" ({'; '.join(lengths)})" * (len(result.segments) <= _LISTED)
+            findings.append(
+                f"A length for each value of {' and '.join(result.by)}{each}, in place of the "
+                f"best one for all, gains {self._gain(gain)}."
+            )
+        if float(self.unit.plain((gain := result.targeting["user"])["gain"], change=True)):
+            findings.append(
+                f"A length for each user, in place of the best one for all, gains "
+                f"{self._gain(gain)}."
+            )
+        return findings
 
     def assumption(self) -> list[str]:
         """What the recommendation owes to sigma0."""

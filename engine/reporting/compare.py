@@ -119,11 +119,11 @@ def _figure(x: float | None, decimals: int, exact: bool) -> str:
 
 def compare(fits: Sequence[FitLike] | Mapping[str, FitLike]) -> Comparison:
     """Fits or saved fits, in a list or in a dict by name."""
-    if isinstance(fits, FitLike) or not len(fits):
+    if isinstance(fits, str) or not isinstance(fits, Sequence | Mapping) or not fits:
         raise ModelError("compare takes a list of fits, or a dict of them by name.")
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
     for each in given:
-        if not isinstance(each, FitLike):
+        if not isinstance(each, Fit | str | os.PathLike):
             raise ModelError(f"compare takes fits or their files, not {shown(each)}.")
     if isinstance(fits, Mapping):
         names = list(map(str, fits))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from ... import __version__
@@ -63,6 +64,10 @@ class Page:
     def _trusted(self) -> bool:
         return self.report.converged and not self.report.fits_poorly
 
+    @property
+    def _advising(self) -> bool:
+        return self._trusted and self._advice is not None
+
     def _figure(self, name: str, caption: str) -> str:
         if name not in self._plots:
             return ""
@@ -94,10 +99,10 @@ class Page:
         findings = [fit_verdict(report.times, report.words)]
         if not report.converged and isinstance(report.model, Fit):
             findings = [*report.model.notes, *findings]
+        if advice and self._trusted:
+            findings = advice.findings()
         if report.evaluation:
             findings.append(prediction_verdict(report.evaluation))
-        if advice and self._trusted:
-            findings = [*advice.findings(), *findings]
         about = f"{report.usable:,} rows; {describe(as_model(report.model))}"
         parts = [
             '<header class="warning">' if not self._trusted else "<header>",
@@ -134,7 +139,7 @@ class Page:
             ]
         if report.times:
             worst = max(report.times.values(), key=lambda each: each.misplaced - each.noise)
-            detail = f"{worst.misplaced:.0%} of times misplaced; noise {worst.noise:.0%}"
+            detail = f"{worst.misplaced:.1%} of times misplaced; chance gives {worst.noise:.1%}"
             grade = "poor" if report.fits_poorly else "good"
             cards.append(_card("Fit to the data", sentence_case(grade), detail, grade))
         return cards
@@ -160,7 +165,10 @@ class Page:
             )
         ]
         if result.goal == "cpm":
-            cost = f", less {result.cost:g} for each second of each exposure" * bool(result.cost)
+            cost = (
+                f", less {np.format_float_positional(result.cost)} for each second of each exposure"
+                * bool(result.cost)
+            )
             caption = f"Revenue per thousand impressions (CPM), in the payout's currency{cost}."
             revenue = self._figure("revenue", caption + bands), advice.revenue().html()
             sections.insert(0 if self._trusted else 1, _section("What it is worth", *revenue))
@@ -226,7 +234,7 @@ class Page:
         report = self.report
         return _section(
             "Observed against fitted",
-            _tag("p", fit_verdict(report.times, report.words)),
+            _tag("p", fit_verdict(report.times, report.words)) if self._advising else "",
             self._figure(
                 "times",
                 "Response times of each choice. Misplaced is the share of times that would have "
@@ -241,7 +249,6 @@ class Page:
             return ""
         return _section(
             "Prediction",
-            _tag("p", prediction_verdict(evaluation)),
             self._figure(
                 "calibration",
                 "Estimates come from a random half of the rows, and are scored on the other half. "

@@ -54,11 +54,9 @@ class Unit(NamedTuple):
         return self.plain(x, change) + ("" if x is None else suffix)
 
     def interval(self, record: Record, name: str, change: bool = False) -> str:
-        """Empty where there is none."""
-        low, high = record[f"{name}_low"], record[f"{name}_high"]
-        if low is None or high is None or low == high:
-            return ""
-        return f"{self.plain(low, change)} to {self.plain(high, change)}"
+        """Empty where there is none, or it is too narrow to show."""
+        low, high = (self.plain(record[f"{name}_{end}"], change) for end in ("low", "high"))
+        return "" if low == high else f"{low} to {high}"
 
     def with_interval(self, record: Record, name: str, change: bool = False) -> str:
         interval = self.interval(record, name, change)

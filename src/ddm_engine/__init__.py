@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .engine.density import log_density as log_density
     from .engine.example import example_campaign as example_campaign
     from .engine.fitting import fit as fit
-    from .engine.groups import GroupFits as GroupFits
+    from .engine.group_fits import GroupFits as GroupFits
     from .engine.groups import fit_by as fit_by
     from .engine.predict import log_likelihood as log_likelihood
     from .engine.predict import predict as predict
@@ -49,7 +49,8 @@ _MODULES = {
     "engine.density": ("log_density",),
     "engine.example": ("example_campaign",),
     "engine.fitting": ("fit",),
-    "engine.groups": ("GroupFits", "fit_by"),
+    "engine.group_fits": ("GroupFits",),
+    "engine.groups": ("fit_by",),
     "engine.predict": ("log_likelihood", "predict", "predict_batches"),
     "engine.reporting.compare": ("Comparison", "compare"),
     "engine.reporting.replicate": ("replicate",),

@@ -1,0 +1,77 @@
+"""Held-out scores, against scikit-learn's logit and the entropy of the true chances."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.linear_model import LogisticRegression
+from test_decision_counterfactual import FREE, TRUTH, users
+
+import ddm_engine as ddm
+from ddm_engine.engine.decision.evaluation import logit
+
+
+def test_the_logit_is_scikit_learns():
+    random = np.random.default_rng(1)
+    x, mass = random.normal(size=(3, 4000)), random.uniform(0.5, 2, 4000)
+    y = random.logistic(size=4000) < -2 + [1, -0.5, 0] @ x
+    reference = LogisticRegression(tol=1e-9).fit(x.T, y, 1e4 * mass)  # All but unpenalised.
+    expected = [*reference.intercept_, *reference.coef_[0]]
+    assert logit(np.vstack([np.ones(4000), x]), y, mass) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_true_model_is_calibrated_and_loses_its_entropy():
+    data = ddm.simulate(users(40_000), TRUTH, seed=2)
+    result = ddm.fit(data, FREE, check=False).evaluate(data, after=[0, 3])
+    for row in result.rows:
+        waiting = data.filter(data["response_time"].to_numpy() > row["after"])
+        p = ddm.predict(waiting, TRUTH, after=row["after"])["p_upper"].to_numpy()
+        entropy = -(p * np.log(p) + (1 - p) * np.log1p(-p)).mean()
+        assert row["n"] == pytest.approx(waiting.num_rows / 2, rel=0.03)
+        assert row["log_loss_model"] == pytest.approx(entropy, abs=0.015)
+        assert abs(row["predicted"] - row["observed"]) < 4 * row["observed_se"]
+        assert row["log_loss_model"] < row["log_loss_constant"]
+    groups = result.calibration["model"]
+    assert len(groups) == 10
+    assert all(abs(g["predicted"] - g["observed"]) < 4 * g["se"] for g in groups)
+
+
+def test_a_wrong_model_loses_to_the_logit():
+    data = ddm.simulate(users(10_000), TRUTH, seed=3)
+    result = ddm.evaluate(data, TRUTH.replace(mu1={"Intercept": -0.5, "x": -0.3}), after=0)
+    assert result.rows[0]["advantage_high"] < 0
+    assert "did not help" in " ".join(result.summary().split())
+
+
+def test_scores_are_out_of_sample():
+    """With a coefficient for each few rows, both models do worse than a constant on new rows."""
+    truth = ddm.Model(mu1=0, bound=1)
+    data = ddm.simulate({"g": [f"g{j % 60}" for j in range(900)]}, truth, seed=4)
+    (row,) = ddm.fit(data, ddm.Model(mu1="~ g"), check=False).evaluate(data, after=0).rows
+    assert min(row["log_loss_model"], row["log_loss_logit"]) > row["log_loss_constant"] + 0.02
+
+
+def test_counted_rows_are_split_copy_by_copy():
+    rows = ddm.simulate(None, ddm.Model(mu1=-0.5, bound=1, step=0.25), rows=20_000, seed=5)
+    counted = rows.group_by(["click", "response_time"]).aggregate([([], "count_all")])
+    fit = ddm.fit(counted, ddm.Model(step=0.25, count="count_all"), check=False)
+    (row,) = fit.evaluate(counted, after=0).rows
+    assert row["n"] == pytest.approx(10_000, rel=0.03)
+    assert row["observed"] == pytest.approx(rows["click"].to_numpy().mean(), abs=0.01)
+
+
+def test_levels_of_one_row_stay_in_the_training_half():
+    levels = pa.array([f"rare{j}" if j < 8 else "usual" for j in range(2000)])
+    data = ddm.simulate({"g": levels}, ddm.Model(mu1=-0.3, bound=1), seed=6)
+    (row,) = ddm.fit(data, ddm.Model(mu1="~ g"), check=False).evaluate(data, after=0).rows
+    assert row["log_loss_model"] == pytest.approx(row["log_loss_constant"], abs=0.005)
+
+
+def test_immediate_decisions_are_left_out_as_in_the_data():
+    model = ddm.Model(exposure=2, mu1=-0.5, bound=1, mu0=0.3, gamma0=0)
+    (row,) = ddm.evaluate(ddm.simulate(None, model, rows=200_000, seed=7), model, after=0).rows
+    assert abs(row["predicted"] - row["observed"]) < 3 * row["observed_se"]
+
+
+def test_too_few_rows():
+    with pytest.raises(ddm.DataError, match="Holding rows out needs"):
+        ddm.evaluate(ddm.simulate(users(12), TRUTH, seed=1), TRUTH)
