@@ -142,8 +142,12 @@ def forecast(
     device: Cpu,
     law: Smoothed | None = None,
     after: float = 0.0,
+    tolerance: float | None = None,
 ) -> Forecast:
-    """By the exact method, or from a simulated `law`; for users who have not acted by `after`."""
+    """By the exact method, or from a simulated `law`; for users who have not acted by `after`.
+
+    `tolerance` is the relative error allowed in one user's values.
+    """
     if not 0 <= after < (observation.limit or np.inf):
         raise ModelError(f"after must be from 0 up to the window or deadline, not {after:g}.")
     provider = partial(_exact, observation, device) if law is None else partial(_simulated, law)
@@ -156,7 +160,8 @@ def forecast(
         ]
         return np.stack(values, axis=1).reshape(-1, points.n, 1, 1)
 
-    lattice = Lattice(device, 1e-4 if law else 5e-7 if observation.clock.step else 2e-6, checked=4)
+    usual = 1e-4 if law else 5e-7 if observation.clock.step else 2e-6
+    lattice = Lattice(device, tolerance or usual, checked=4)
     values = lattice.interpolate(table, users, Request(None, np.zeros(users.n, np.int64), 1))
     upper, time_upper, time_lower, late = (
         dual.exp(dual.from_channels(values[k::4], users.free)) for k in range(4)

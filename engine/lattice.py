@@ -90,6 +90,7 @@ class Lattice:
             if cut is None and (large or max(degrees) > MAX_DEGREE - 4):
                 widest = max(spans, key=known.__getitem__)
                 cut = widest, sum(spans[widest]) / 2
+                known[widest] = max(known[widest] - 3, 4)  # So that the whole box is tried again.
             if cut is not None:
                 return self._split(table, users, request, box, *cut)
             values = table(_points(users, spans, degrees), used, True)
@@ -105,7 +106,9 @@ class Lattice:
                 known[name] = min(need, 2 * have) if need > have else min(need + 1, have)
             if all(need <= have for have, need in zip(degrees, needed, strict=True)):
                 x = _places(users, spans, request)
-                return self._evaluate(coefficients, sizes.max(0) > 0.01 * allowed.min(0), x, cell)
+                return self._evaluate(
+                    coefficients, _matter(sizes, self.checked) > allowed.min(0), x, cell
+                )
 
     def _allowed(self, sizes: Floats) -> Floats:
         """The error allowed in each checked channel and cell: more for a vanishing probability."""
@@ -161,6 +164,11 @@ class Lattice:
         )
         kept = np.ones(coefficients.shape[1:], bool)
         return self._evaluate(coefficients, kept, request.place[None], user * len(used) + cell)
+
+
+def _matter(sizes: Floats, checked: int) -> Floats:
+    """How much each term counts. One is kept for a slope even where the value's own is nil."""
+    return np.maximum(30 * sizes[:checked].max(0), 3 * sizes[checked:].max(0, initial=0))
 
 
 def _inner(request: Request) -> list[int]:

@@ -108,20 +108,26 @@ def log_masses(users: Users, times: Floats, clock: Clock, device: Cpu, alike: bo
 
 def _beyond(x: Dual, sd: Dual, width: Dual) -> Dual:
     """P(x + N(0, sd^2) + a centred uniform of this width > 0)."""
-    from scipy.special import ndtr
 
     def tail(u: Dual) -> Dual:
-        return u.chain(ndtr(u.value), np.exp(-(u.value**2) / 2) / np.sqrt(2 * np.pi))
+        return dual.exp(_log_normal_cdf(u))
 
     def ramp(u: Dual) -> Dual:
-        density = np.exp(-(u.value**2) / 2) / np.sqrt(2 * np.pi)
-        return u.chain(u.value * ndtr(u.value) + density, ndtr(u.value))
+        below = tail(Dual(u.value)).value
+        return u.chain(u.value * below + np.exp(-(u.value**2) / 2) / np.sqrt(2 * np.pi), below)
 
     sd = dual.clip(sd, 1e-12)
     narrow = width.value < 1e-5 * sd.value
     width = dual.where(narrow, sd, width)
     spread = (ramp((x + width / 2) / sd) - ramp((x - width / 2) / sd)) * sd / width
     return dual.where(narrow, tail(x / sd), spread)
+
+
+def _log_normal_cdf(u: Dual) -> Dual:
+    from scipy.special import log_ndtr
+
+    value = log_ndtr(u.value)
+    return u.chain(value, np.exp(np.minimum(-(u.value**2) / 2 - value, 30)) / np.sqrt(2 * np.pi))
 
 
 def immediate(users: Users, clock: Clock) -> Dual:
@@ -135,4 +141,9 @@ def immediate(users: Users, clock: Clock) -> Dual:
 
 def log_inside(users: Users, clock: Clock) -> Dual:
     """The log chance of starting between the barriers, on which the likelihood is conditional."""
-    return dual.log(dual.clip(1 - immediate(users, clock).sum(1), 1e-12))
+    if clock.step or users.uses("start_range") or not users.predictors["exposure"].any():
+        return dual.log(dual.clip(1 - immediate(users, clock).sum(1), 1e-12))
+    process = users.process()
+    out, sd = process.start * np.sign(process.start.value), dual.clip(process.start_sd, 1e-12)
+    near, far = _log_normal_cdf((1 - out) / sd), _log_normal_cdf((-1 - out) / sd)
+    return near + dual.log(1 - dual.exp(far - near))

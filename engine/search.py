@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -30,6 +31,10 @@ Penalty = Callable[[Floats], tuple[float, Floats]]
 
 class KnownSummit(Exception):
     """Ends a climb that has nothing new to find."""
+
+
+class _Stuck(Exception):
+    """Ends a round."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,13 @@ def _round(
     best, bfgs = (here.value, theta), optimizer == "bfgs"
     error, n = 1 / np.sqrt(objective.size), basis.shape[1]
 
+    idle = 0
+
     def loss(x: Floats) -> Any:
-        nonlocal best
+        nonlocal best, idle
+        idle += 1
+        if bfgs and idle > 8:  # The line search is stuck at a wall, or in rounding noise.
+            raise _Stuck
         step = basis @ x
         sums: Sums | None = here
         if x.any():
@@ -101,6 +111,8 @@ def _round(
         wall = 10 * (x @ x)
         if sums is None or value > wall + 1e-6:
             return (wall, 20 * x) if bfgs else wall
+        if sums.value > best[0] + 1e-5 * objective.mass / objective.size:
+            idle = 0
         best = max(best, (sums.value, theta + step), key=lambda point: point[0])
         return (value, basis.T @ sums.gradient / -objective.mass) if bfgs else value
 
@@ -108,10 +120,11 @@ def _round(
         options = {
             "gtol": 0.01 * error,
             "norm": 2,
-            "maxiter": 3 if far else 12 + 2 * n,
+            "maxiter": 5 if far else 12 + 2 * n,
             "xrtol": 1e-7,
         }
-        minimize(loss, np.zeros(n), jac=True, method="BFGS", options=options)
+        with suppress(_Stuck):
+            minimize(loss, np.zeros(n), jac=True, method="BFGS", options=options)
     else:
         reach = min(np.linalg.norm(basis.T @ here.gradient) / objective.mass, 0.5)
         simplex = np.vstack([np.zeros(n), np.eye(n) * max(reach, error)])
@@ -135,7 +148,7 @@ def climb(
 
     The coordinates are whitened afresh in each round, by the outer product of the scores.
     """
-    previous, damping, slow = -np.inf, 0.05, 0
+    previous, steepness, damping, slow = -np.inf, np.inf, 0.05, 0
     for _ in range(40):
         here = objective(theta, Depth.OUTER)
         outer = here.outer / objective.mass
@@ -151,7 +164,8 @@ def climb(
         damping = min(damping, slope**2 / 4) if slow == 0 else 0.05
         # A parameter near zero has scores near zero, which must not license a leap.
         basis = _whitener(outer + np.diag(objective.layout.curved) * min(slope, 1.0) ** 2, damping)
-        far = bool(slope > 0.05 and gain > 0.002 * objective.size)
+        # Short rounds while whitening afresh pays; a long one lets BFGS learn what it misses.
+        far, steepness = bool(gain > 2e-4 * objective.size or slope < steepness / 2), slope
         theta, previous, damping = (
             _round(objective, theta, here, basis, optimizer, far),
             here.value,

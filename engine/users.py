@@ -51,7 +51,8 @@ class Process(NamedTuple):
         out = np.empty((n, len(self)))
         for j, column in enumerate(self):
             out[:, j] = column.value
-        if not np.isfinite(out).all() or abs(out).max() > 1e12 or np.min(self.bound.value) < 1e-9:
+        sane = abs(out).max() < 1e12 and self.start_sd.value.max() < 1e4
+        if not (sane and self.bound.value.min() > 1e-9):
             raise InfeasibleError("a parameter is too large or too small to compute with")
         return out
 

@@ -17,8 +17,8 @@ from .jit import Number, compiled, inlined, shared
 from .starts import enter, log_direct
 
 _CLOSING_MOVES = 6.0  # In each bound^2 of time, so that no move meets both barriers.
-_BAND = 10.0  # Standard deviations of a move that are kept.
-_STEEP = 5.5  # A decision that needs more than this many per move is computed without the chain.
+_BAND = 12.0  # Standard deviations of a move that are kept.
+_STEEP = 7.5  # A decision that needs more than this many per move is computed without the chain.
 _SPENT = -40.0  # With moving barriers, a log mass below which the last rate of decay is carried on.
 _TINY = 1e-150
 _FLOOR = math.log(_TINY)

@@ -92,7 +92,7 @@ def enter(
             for j in range(band[i, 0], band[i, 1]):
                 store(mass, (j,), load(mass, (j,)) + start * load(matrix, (i, j)))
         return
-    middle, half = _span(value(mean), 10.0 * value(sd), value(move.old))
+    middle, half = _span(value(mean), 11.0 * value(sd), value(move.old))
     for i in range(len(_NARROW)):
         z = move.old * (middle + half * _NARROW[i])
         start = _normal(z, mean, scale) * move.old * move.new * (half * _NARROW_WEIGHTS[i])
