@@ -159,8 +159,9 @@ def test_another_sigma0_keeps_every_users_start(scale):
 def test_the_range_of_sigma0_is_what_a_refit_gives(data, fit):
     refit = ddm.fit(data, FREE.replace(sigma0=0.6), check=False)
     assert refit.llf == pytest.approx(fit.llf, abs=0.01)
-    shifted, own = fit.counterfactual(data, sigma0=0.6).sensitivity
-    expected = refit.counterfactual(data, sigma0=())
+    shifted, own = fit.counterfactual(data, sigma0=0.6, by="x").sensitivity
+    expected = refit.counterfactual(data, sigma0=(), by="x")
+    assert shifted["best_by_segment"] == [curve.best["exposure"] for curve in expected.segments]
     assert (shifted["sigma0"], own["assumed"]) == (pytest.approx(0.6), True)
     assert column(shifted["rows"], "p_upper") == pytest.approx(
         column(expected.rows, "p_upper"), rel=1e-3

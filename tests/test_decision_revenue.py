@@ -27,6 +27,7 @@ def test_cpm_best_lengths_and_targeting_follow_from_each_users_rate():
     sums = [cpm[:, side].sum(1) for side in (~positive, positive)]
     assert [c.best["exposure"] for c in result.segments] == [LENGTHS[s.argmax()] for s in sums]
     assert len({c.best["exposure"] for c in result.segments}) == 2
+    assert result.summary().startswith("Set the length by segment: ")
     gains = {"segment": sum(map(max, sums)) / 600 - common, "user": cpm.max(0).mean() - common}
     assert {k: x["gain"] for k, x in result.targeting.items()} == pytest.approx(gains, rel=1e-3)
 

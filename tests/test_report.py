@@ -100,7 +100,7 @@ def test_a_poor_fit_looks_poor(data):
     page = Parsed(report.html)
     assert "poorly" in page.texts["h1"][0]
     assert page.texts["h2"][0] == "Observed against fitted"
-    assert "Best length" not in page.texts["span"]
+    assert "Best length for all" not in page.texts["span"]
 
 
 @pytest.mark.skipif(not KUAIRAND.is_dir(), reason="the KuaiRand data is not beside the project")

@@ -17,6 +17,7 @@ from ..forecast import Forecast, forecast
 from ..specified import Specified
 from ..users import Users
 from .population import quantile_groups, quantiles, spread_evenly
+from .tally import TOLERANCE
 
 _BINS = 60
 _PARTS = 3  # Of a bin, unless it has few enough steps to take each.
@@ -32,7 +33,8 @@ def expected(specified: Specified, block: Block, device: Cpu, after: float = 0.0
     block, observation = block.with_distinct_users(), specified.observation
     if not (observation.clock.step or specified.model.uses("ndt")):
         after = max(after, _INSTANT)
-    result = forecast(specified.users(block, block.users), observation, device, None, after)
+    users = specified.users(block, block.users)
+    result = forecast(users, observation, device, after=after, tolerance=TOLERANCE)
     return Forecast(*(Dual(x.value[block.user_of_row]) for x in result))
 
 

@@ -195,7 +195,7 @@ def answer(data: Any, model: ModelLike, question: Question) -> Counterfactual:
             segments=[curves.curve(j, name) for j, name in names if curves.sums.mass[j]],
             medoids=study.medoids(question.medoids) if question.medoids else [],
             targeting=curves.targeting(),
-            sensitivity=curves.sensitivity(study.scales, study.sigma0),
+            sensitivity=[curves.under_sigma0(scale, study.sigma0) for scale in study.scales],
             n=None if data is None and specified.uniform else study.drawn.usable,
             method=question.method,
             alpha=question.alpha,

@@ -141,25 +141,23 @@ class Curves:
                 gains["segment"] += gain * (mass[j] / mass[0])
         return {name: self._record("gain", x) for name, x in gains.items()}
 
-    def sensitivity(self, scales: list[float], sigma0: float) -> list[Record]:
-        """Everyone's curve at each multiple of sigma0."""
-        shifted = dict(zip(self.tally.shifted, self.sums.shifted / self.sums.mass[0], strict=True))
-        base = self.sums.levels[0, [0, QUANTITIES.index("revenue")], :, 0].T / self.sums.mass[0]
-        out = []
-        for scale in scales:
-            rate, gross = np.transpose(
-                [shifted.get(Scenario(x, scale), base[j]) for j, x in enumerate(self.exposures)]
-            )
-            goal = self._net(Dual(gross), np.array(self.exposures)).value
-            place, figures = self._best_place(goal), {"p_upper": rate}
-            figures |= {"cpm": goal} if self.revenue else {}
-            rows = [
-                {"exposure": x, **{name: plain(values[j]) for name, values in figures.items()}}
+    def under_sigma0(self, scale: float, sigma0: float) -> Record:
+        """Everyone's curve, and each segment's best exposure, at a multiple of sigma0."""
+        shifted = dict(zip(self.tally.shifted, self.sums.shifted, strict=True))
+        own = self.sums.levels[0, [QUANTITIES.index("upper"), QUANTITIES.index("revenue")]]
+        sums = [shifted.get(Scenario(x, scale), own[:, j]) for j, x in enumerate(self.exposures)]
+        rate, gross = np.swapaxes(sums, 0, 1) / self.sums.mass
+        goal = self._net(Dual(gross), np.array(self.exposures)[:, None]).value
+        figures = {"p_upper": rate} | ({"cpm": goal} if self.revenue else {})
+        place, *places = (self._best_place(goal[:, j]) for j in np.flatnonzero(self.sums.mass))
+        gain = goal[place, 0] - self._goal.value[self._today, 0]
+        return {
+            "sigma0": sigma0 * scale,
+            "assumed": scale == 1,
+            "best": {"exposure": self.exposures[place], "gain": plain(gain)},
+            "best_by_segment": [self.exposures[j] for j in places],
+            "rows": [
+                {"exposure": x, **{name: plain(y[j, 0]) for name, y in figures.items()}}
                 for j, x in enumerate(self.exposures)
-            ]
-            gain = plain(goal[place] - self._goal.value[self._today, 0])
-            best = {"exposure": self.exposures[place], "gain": gain}
-            out.append(
-                {"sigma0": sigma0 * scale, "assumed": scale == 1, "best": best, "rows": rows}
-            )
-        return out
+            ],
+        }

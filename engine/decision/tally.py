@@ -20,6 +20,8 @@ from ..users import Users
 from .assumption import with_noise_scaled
 
 QUANTITIES = ("upper", "lower", "upper_time", "lower_time", "revenue")
+TOLERANCE = 1e-4
+"""The relative error allowed in one user's forecast. Means over users are far closer."""
 _MIDDLE = 0.02
 """The share of users, around the median, whose mean slope is taken as the median's."""
 
@@ -54,7 +56,8 @@ class Forecaster:
                 sample, self.sample.mass, observation, self.settings, self.device
             )
         law = self.laws.get(scenario)
-        return forecast(self._within(users, scenario), observation, self.device, law)
+        users = self._within(users, scenario)
+        return forecast(users, observation, self.device, law, tolerance=TOLERANCE)
 
     def _within(self, users: Users, scenario: Scenario) -> Users:
         if scenario.scale != 1:
@@ -78,11 +81,14 @@ class _Group:
     def design(self) -> dict[str, Floats]:
         return each_design(self.block.design, lambda x: x[:, self.user])
 
+    def sum(self, x: Floats) -> float:
+        return float(self.mass @ x[self.user])
+
     def total(self, x: Dual) -> Floats:
         """The sum, and then its slope by each coefficient."""
         slopes = {name: self.mass * slope[self.user] for name, slope in x.slopes.items()}
         gradient = self.specified.layout.gradient(self, slopes)
-        return np.concatenate([[self.mass @ x.value[self.user]], gradient])
+        return np.concatenate([[self.sum(x.value)], gradient])
 
     def median(self, x: Dual) -> Floats:
         if not len(self.mass):
@@ -106,7 +112,7 @@ class Sums(NamedTuple):
     seconds: Floats  # Of today's exposure: (segments,)
     levels: Floats  # (channels, QUANTITIES, scenarios, segments)
     tailored: Floats  # Revenue and seconds at each user's own best exposure: (channels, 2)
-    shifted: Floats  # Clicks and revenue under another sigma0: (scenarios, 2)
+    shifted: Floats  # Clicks and revenue under another sigma0: (scenarios, 2, segments)
 
     def plus(self, other: Sums) -> Sums:
         return Sums(*(a + b for a, b in zip(self, other, strict=True)))
@@ -145,13 +151,13 @@ class Tally:
                 seconds = np.where(better, scenario.exposure, seconds)
         everyone = groups[0]
         rates = (self._forecast(users, scenario).p_upper.value for scenario in self.shifted)
-        today = Dual(np.broadcast_to(users.predictors["exposure"], users.n))
+        today = np.broadcast_to(users.predictors["exposure"], users.n)
         sums = Sums(
             np.array([group.mass.sum() for group in groups]),
-            np.array([group.total(today)[0] for group in groups]),
+            np.array([group.sum(today) for group in groups]),
             np.transpose(levels, (3, 1, 0, 2)),
             np.stack([everyone.total(best), everyone.total(Dual(seconds))], 1),
-            np.array([[everyone.mass @ p, everyone.mass @ (p * worth)] for p in rates]),
+            np.array([[[g.sum(x) for g in groups] for x in (p, p * worth)] for p in rates]),
         )
         return sums, np.moveaxis(np.array(middles), -1, 0)
 

@@ -10,7 +10,8 @@ from ..summary import describe, number
 from .tables import Table, wrapped
 from .words import CPM, GOALS, RATE, TIME, Unit, Words, seconds
 
-_LISTED = 4  # Segments whose best lengths a sentence names.
+_LISTED = 3  # Segments whose best lengths the headline names.
+_TRIVIAL = 0.01  # A gain of this share of the level makes no headline.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,24 @@ class Advice:
         gain = self.unit.full(record["gain"], change=True)
         return f"{gain} ({self.level} {interval})" if interval else gain
 
+    @property
+    def segments_pay(self) -> bool:
+        """Whether a length for each segment is clearly, and not trivially, better than one."""
+        gain = self.result.targeting.get("segment")
+        if not gain or (gain["gain_low"] is not None and gain["gain_low"] <= 0):
+            return False
+        return bool(gain["gain"] > _TRIVIAL * abs(self.result.best["value"]))
+
     def headline(self) -> str:
+        if not self.segments_pay:
+            return self._one_length()
+        by, segments = ", ".join(self.result.by), self.result.segments
+        if len(segments) > _LISTED:
+            return f"Set the length by {by}: segments differ in what suits them."
+        lengths = (f"{seconds(c.best['exposure'])} for {by} = {c.name}" for c in segments)
+        return f"Set the length by segment: {'; '.join(lengths)}."
+
+    def _one_length(self) -> str:
         best, today = self.result.best, self.result.today["exposure"]
         length, low = seconds(best["exposure"]), best["gain_low"]
         now = "today's lengths" if today is None else f"today's {seconds(today)}"
@@ -67,27 +85,28 @@ class Advice:
         if best["exposure"] != result.today["exposure"]:
             today = unit.plain(result.today[result.goal]) + "%" * (unit is RATE)
             text += f", against {today} today: {self._gain(best)}"
-        findings = [text + "."]
-        if best["as_good"]:
-            others = ", ".join(f"{x:g}" for x in sorted(best["as_good"]))
-            findings.append(f"Within the margin of error, these lengths do as well: {others} s.")
-        return [*findings, *self._targeting(), *self.assumption()]
+        verdict = self._one_length()
+        common = [
+            f"With one length for all, {verdict[0].lower()}{verdict[1:]}"
+        ] * self.segments_pay + [f"{text}."]
+        if others := ", ".join(f"{x:g}" for x in sorted(best["as_good"])):
+            common.append(f"Within the margin of error, these do as well: {others} s.")
+        ordered = [" ".join(common), " ".join(self._targeting())]
+        return [*filter(None, ordered[:: -1 if self.segments_pay else 1]), *self.assumption()]
 
     def _targeting(self) -> list[str]:
-        result, findings = self.result, []
-        if gain := result.targeting.get("segment"):
-            lengths = (f"{seconds(c.best['exposure'])} for {c.name}" for c in result.segments)
-            each = f" ({'; '.join(lengths)})" * (len(result.segments) <= _LISTED)
-            findings.append(
-                f"A length for each value of {' and '.join(result.by)}{each}, in place of the "
-                f"best one for all, gains {self._gain(gain)}."
-            )
-        if float(self.unit.plain((gain := result.targeting["user"])["gain"], change=True)):
-            findings.append(
-                f"A length for each user, in place of the best one for all, gains "
-                f"{self._gain(gain)}."
-            )
-        return findings
+        """A gain by user is told only where it adds to that by segment."""
+        sentences, told = [], self.unit.plain(0.0, change=True)
+        for name in ("segment", "user"):
+            if not (gain := self.result.targeting.get(name)):
+                continue
+            amount = self.unit.plain(gain["gain"], change=True)
+            if name == "segment" or amount != told:
+                sentences.append(
+                    f"A length for each {name} gains {self._gain(gain)} over the best one for all."
+                )
+            told = amount
+        return sentences
 
     def assumption(self) -> list[str]:
         """What the recommendation owes to sigma0."""
@@ -99,9 +118,12 @@ class Advice:
             effect = f"stays {seconds(lengths[0])}"
         else:
             effect = f"moves between {min(lengths):g} and {seconds(max(lengths))}"
+        if choices := list(zip(*(curve["best_by_segment"] for curve in curves), strict=True)):
+            moved = sum(len(set(each)) > 1 for each in choices)
+            effect += f", and it changes in {moved or 'none'} of the {len(choices)} segments"
         return [
             "Figures at other lengths rest on sigma0, which data of one length cannot show. "
-            f"For sigma0 from {span}, the best length {effect}."
+            f"For sigma0 from {span}, the best length for all {effect}."
         ]
 
     def _best_row(self) -> int:

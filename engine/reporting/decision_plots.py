@@ -76,12 +76,12 @@ def _largest(curves: list[Curve]) -> list[Curve]:
 
 
 def _segments(result: Counterfactual) -> Figure:
-    with canvas(legend=2.4) as (figure, (axes,)):
-        for j, curve in enumerate(_largest(result.segments)):
-            style = {"color": f"C{j}", "label": label(curve.name, 26)}
-            _line(axes, curve.rows, result.goal, GOALS[result.goal], **style)
+    curves, title = _largest(result.segments), label(", ".join(result.by), 26)
+    names = [label(curve.name, 26) for curve in curves]
+    with canvas(legend=0.7 + 0.08 * max(map(len, [title, *names]))) as (figure, (axes,)):
+        for j, (curve, name) in enumerate(zip(curves, names, strict=True)):
+            _line(axes, curve.rows, result.goal, GOALS[result.goal], color=f"C{j}", label=name)
         axes.set(xlabel=_EXPOSURE, ylabel=_goal_label(result, result.goal))
-        title = label(", ".join(result.by), 28)
         axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1.1), title=title, alignment="left")
     return figure
 

@@ -48,6 +48,29 @@ def _card(title: str, value: str, detail: str, kind: str = "") -> str:
     return f'<div class="card {kind}">{parts}</div>'
 
 
+def _answer_cards(advice: Advice) -> list[str]:
+    result, unit = advice.result, advice.unit
+    best, today = result.best, result.today
+    sign, goal = ("%", sentence_case(advice.goal)) if unit is RATE else ("", "CPM")
+    gains = {"Gain over today": best} if best["gain"] else {}
+    if advice.segments_pay:
+        gains["Gain by segment"] = result.targeting["segment"]
+    level, now = (unit.plain(x) + sign for x in (best["value"], today[result.goal]))
+    length = "varies" if today["exposure"] is None else seconds(today["exposure"])
+    return [
+        _card("Best length for all", seconds(best["exposure"]), f"today: {length}"),
+        _card(goal, level, f"today: {now}"),
+        *(
+            _card(
+                title + ", points" * (unit is RATE),
+                unit.plain(gain["gain"], change=True),
+                unit.interval(gain, "gain", change=True),
+            )
+            for title, gain in gains.items()
+        ),
+    ]
+
+
 @dataclass(frozen=True)
 class Page:
     report: Report
@@ -116,30 +139,11 @@ class Page:
         return "\n".join(parts)
 
     def _cards(self) -> list[str]:
-        report, advice, cards = self.report, self._advice, []
-        if advice and self._trusted:
-            result, unit = advice.result, advice.unit
-            best, today = result.best, result.today
-            sign, goal = ("%", "rate") if unit is RATE else ("", "CPM")
-            interval = unit.interval(best, "gain", change=True)
-            cards = [
-                _card(
-                    "Best length", seconds(best["exposure"]), f"today: {seconds(today['exposure'])}"
-                ),
-                _card(
-                    sentence_case(advice.goal) if unit is RATE else goal,
-                    unit.plain(best["value"]) + sign,
-                    f"today: {unit.plain(today[result.goal])}{sign}",
-                ),
-                _card(
-                    "Gain, in points" if unit is RATE else "Gain in CPM",
-                    unit.plain(best["gain"], change=True),
-                    interval or "over today",
-                ),
-            ]
+        report, advice = self.report, self._advice
+        cards = _answer_cards(advice) if advice and self._trusted else []
         if report.times:
             worst = max(report.times.values(), key=lambda each: each.misplaced - each.noise)
-            detail = f"{worst.misplaced:.1%} of times misplaced; chance gives {worst.noise:.1%}"
+            detail = f"misplaced: {worst.misplaced:.1%}, by chance {worst.noise:.1%}"
             grade = "poor" if report.fits_poorly else "good"
             cards.append(_card("Fit to the data", sentence_case(grade), detail, grade))
         return cards
@@ -172,6 +176,8 @@ class Page:
             caption = f"Revenue per thousand impressions (CPM), in the payout's currency{cost}."
             revenue = self._figure("revenue", caption + bands), advice.revenue().html()
             sections.insert(0 if self._trusted else 1, _section("What it is worth", *revenue))
+        if advice.segments_pay and self._trusted:
+            return [self._segments(advice), *sections, self._assumption(advice)]
         return [*sections, self._assumption(advice), self._segments(advice)]
 
     def _assumption(self, advice: Advice) -> str:

@@ -8,6 +8,7 @@ from ..decision.evaluation import Evaluation
 from .tables import Table, wrapped
 from .words import RATE, TIME, Unit, Words
 
+_VAGUE = 0.15  # Noise above this hides most kinds of misfit.
 _LOSS = Unit(1, 5, "", "")
 
 
@@ -19,7 +20,9 @@ def fit_verdict(times: dict[int, Times], words: Words) -> str:
     if not times:
         return "No row holds a decision, so there are no times to set beside the model's."
     if not (poor := {side: each for side, each in times.items() if each.poor}):
-        worst = max(max(each.misplaced - each.noise, 0) for each in times.values())
+        worst = max(max(each.misplaced - each.noise, 0.001) for each in times.values())
+        if min(each.noise for each in times.values()) > _VAGUE:
+            return "There are too few rows to show more than a gross misfit, and none shows."
         return (
             "The model reproduces the observed choices and times. Beyond sampling noise, it "
             f"misplaces at most {worst:.1%} of either choice's times."

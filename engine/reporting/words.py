@@ -65,5 +65,5 @@ class Unit(NamedTuple):
 
 RATE = Unit(100, 2, "%", " points")
 TIME = Unit(1, 2, " s", " s")
-CPM = Unit(1, 3, " per thousand impressions", " per thousand impressions")
+CPM = Unit(1, 3, " per thousand impressions", " per thousand")
 GOALS = {"p_upper": RATE, "cpm": CPM}
