@@ -27,9 +27,16 @@ def test_cpm_best_lengths_and_targeting_follow_from_each_users_rate():
     sums = [cpm[:, side].sum(1) for side in (~positive, positive)]
     assert [c.best["exposure"] for c in result.segments] == [LENGTHS[s.argmax()] for s in sums]
     assert len({c.best["exposure"] for c in result.segments}) == 2
-    assert result.summary().startswith("Set the length by segment: ")
     gains = {"segment": sum(map(max, sums)) / 600 - common, "user": cpm.max(0).mean() - common}
     assert {k: x["gain"] for k, x in result.targeting.items()} == pytest.approx(gains, rel=1e-3)
+
+
+def test_segments_make_the_headline_only_where_they_gain():
+    rows = users(600).append_column("side", [np.resize([-1, 1], 600)])
+    model = TRUTH.replace(mu0={"side": 0.2})
+    side, os = (ddm.counterfactual(rows, model, exposure=[0, 30], by=by) for by in ("side", "os"))
+    assert "0 s for side = -1; 30 s for side = 1." in side.summary().splitlines()[0]
+    assert "segment" not in os.summary().splitlines()[0]
 
 
 def campaign(n, install_rate, payout):
