@@ -211,9 +211,11 @@ def evaluate(
     with showing_progress():
         from .. import evaluate
         from ..data_schema.output import write_text
+        from ..engine.decision.question import number_list
 
         inputs, options = _open(arguments, (".json",)), _some(arguments, _COMPUTED)
-        result = evaluate(inputs.source, inputs.fitted(**options), after=_numbers(after), **options)
+        times = None if after is None else number_list("after", _numbers(after), 0)
+        result = evaluate(inputs.source, inputs.fitted(**options), after=times, **options)
     if out:
         write_text(out, result.to_json())
     echo(result.to_json().rstrip() if as_json else result.summary())

@@ -180,7 +180,7 @@ def test_the_example_says_that_it_is_simulated(run):
         ("report rows.csv -o a.pdf", 1, "must end in .html"),
         ("report rows.csv -m simple -o a.html --by os", 1, "single-stage"),
         ("report -m fit.json -o a.html", 1, "give the data"),
-        ("evaluate rows.csv -m fit.json --after -1", 1, "Each after"),
+        ("evaluate rows.csv --after -1", 1, "Each after"),
         ("compare rows.csv", 1, "not a fit file"),
         ("compare fit.json -o fit.json", 1, "one of the inputs"),
     ],

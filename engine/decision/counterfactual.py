@@ -123,12 +123,12 @@ class _Study:
             worth = self.worth(batch, self.segments.of(sample)[rows])
             summed = tally(block, np.arange(len(rows)), worth, medians=True)
         curves = Curves(tally, *summed, self.uncertainty, self.revenue)
-        predictors, terms = self.specified.users(block, len(rows)).predictors, self.specified.layout
+        predictors = self.specified.users(block, len(rows)).predictors
         drifts = {name: np.broadcast_to(predictors[name], len(rows)) for name in ("mu0", "mu1")}
         columns = drifts | {
             term: x
             for name, matrix in block.design.items()
-            for term, x in zip(terms.terms[name], matrix, strict=True)
+            for term, x in zip(self.specified.layout.terms[name], matrix, strict=True)
             if term != INTERCEPT
         }
         return [
@@ -156,6 +156,10 @@ class _Study:
             "error.": self.noise_is_estimated,
             "The data has several exposure lengths, so sigma0 need not be assumed: fit with "
             'sigma0 = "~ 1".': several,
+            "No range of sigma0 is shown, since that needs data of one exposure length and a "
+            "sigma0 that is assumed.": self.question.sigma0 is not None
+            and self.question.noise_scales(self.sigma0)
+            and not self.scales,
             f"{model.exposure} is also a covariate, and as such keeps each row's own "
             "value.": isinstance(model.exposure, str) and matches(model.exposure, read),
         }

@@ -15,6 +15,7 @@ from ...data_schema.model import Label, Model
 from ...data_schema.rows import UNDECIDED, UPPER, Mask, Sieve
 from .. import progress
 from ..blocks import Block, fingerprints
+from ..device import Cpu
 from ..dual import Floats
 from ..example import example_campaign
 from ..fitting import fit
@@ -23,7 +24,16 @@ from ..results import Fit, critical_value
 from ..settings import Settings, computing
 from ..specified import Specified
 from .checks import expected, group_means
-from .population import Batch, Drawn, Population, generator, quantile_groups, quantiles, rows_of
+from .population import (
+    Batch,
+    Drawn,
+    Population,
+    generator,
+    quantile_groups,
+    quantiles,
+    rows_of,
+    standardised,
+)
 from .provenance import provenance
 from .question import number_list
 from .result import Record
@@ -167,6 +177,21 @@ def _default_times(block: Block) -> list[float]:
     return list(dict.fromkeys([0.0, *(float(f"{time:.3g}") for time in quartiles)]))
 
 
+def _chances(
+    specified: Specified, x: Floats, train: Block, test: Block, after: float, device: Cpu
+) -> tuple[dict[str, Floats], Block]:
+    """What each predictor expects of the held-out rows that wait this long, and those rows."""
+    seen, unseen = _waiting(train, after), _waiting(test, after)
+    upper, later = train.side[seen] == UPPER, test.take(np.flatnonzero(unseen))
+    mass = train.mass[seen] * (train.count[seen].sum() / train.mass[seen].sum())
+    chances = {
+        "model": expected(specified, later, device, after).p_upper.value,
+        "logit": _chance(logit(x[:, seen], upper, mass) @ x[:, unseen]),
+        "constant": np.full(len(later), np.average(upper, weights=mass)),
+    }
+    return chances, later
+
+
 def held_out(
     model: Model | Fit, specified: Specified, drawn: Drawn, settings: Settings, after: Any = None
 ) -> Evaluation:
@@ -177,7 +202,10 @@ def held_out(
     wanted = _default_times(sample.block) if after is None else number_list("after", after, 0)
     times = [t for t in wanted if all(_has_both(b, _waiting(b, t)) for b in (train, test))]
     if not times:
-        raise DataError(f"Holding rows out needs {_MIN_ROWS} of each choice in each half of them.")
+        raise DataError(
+            f"Holding rows out needs {_MIN_ROWS} of each choice in each half of them"
+            + ("." if after is None else ", among those who have not acted by the times in after.")
+        )
     notes = [f"Too few rows wait for {t:g} s to be scored." for t in wanted if t not in times]
     if not drawn.whole:
         notes.append(f"This uses a random sample of {len(train):,} of the {drawn.usable:,} rows.")
@@ -186,25 +214,11 @@ def held_out(
         half = _refit(model, sample, counts, settings)
         notes += [] if half.converged else ["The fit to the training half did not converge."]
         specified, converged = half.specified, half.converged
-        design = specified.encoder.encode(sample.table).design
-        test = replace(test, design=design)
-    x = sample.covariates
-    x = np.vstack([np.ones(len(train)), (x - x.mean(1)[:, None]) / x.std(1)[:, None]])
+        test = replace(test, design=specified.encoder.encode(sample.table).design)
+    x = np.vstack([np.ones(len(train)), standardised(sample.covariates)])
     rows, calibration = [], {}
     for time in times:
-        seen, unseen = _waiting(train, time), _waiting(test, time)
-        upper, mass, later = (
-            train.side[seen] == UPPER,
-            train.mass[seen],
-            test.take(unseen.nonzero()[0]),
-        )
-        chances = {
-            "model": expected(specified, later, device, time).p_upper.value,
-            "logit": _chance(
-                logit(x[:, seen], upper, mass * train.count[seen].sum() / mass.sum()) @ x[:, unseen]
-            ),
-            "constant": np.full(len(later), np.average(upper, weights=mass)),
-        }
+        chances, later = _chances(specified, x, train, test, time, device)
         rows.append(_scores(chances, later, time))
         if time == times[0]:
             calibration = {name: _calibration(chances[name], later) for name in ("model", "logit")}

@@ -117,6 +117,12 @@ def covariates(block: Block) -> Floats:
     return np.array([*varying.values()]).reshape(len(varying), block.users)
 
 
+def standardised(x: Floats) -> Floats:
+    """Each row with a mean of 0 and, if it varies, a standard deviation of 1."""
+    spread = x.std(1, keepdims=True)
+    return np.asarray((x - x.mean(1, keepdims=True)) / np.where(spread > 0, spread, 1))
+
+
 def spread_evenly(mass: Floats, n: int) -> Ints:
     """n rows at equal steps of the cumulative mass, so that each stands for an equal share."""
     total = np.cumsum(mass)

@@ -13,7 +13,7 @@ from ...data_schema.errors import ModelError
 from ...data_schema.model import label_key
 from ..dual import Floats, Ints
 from ..lattice import compact
-from .population import Batch, generator, quantiles, spread_evenly
+from .population import Batch, generator, quantiles, spread_evenly, standardised
 
 MAX_SEGMENTS = 100
 _MAX_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
@@ -109,8 +109,7 @@ def find_medoids(sample: Batch, k: int) -> tuple[Ints, Floats]:
         raise ModelError("Medoids need a model with covariates that vary: these users are alike.")
     shuffled = generator("medoids").permutation(len(sample.block))
     rows = shuffled[spread_evenly(sample.block.mass[shuffled], _CLUSTERED_USERS)]
-    x = sample.covariates[:, rows].T
-    x = (x - x.mean(0)) / np.maximum(x.std(0), 1e-300)
+    x = standardised(sample.covariates[:, rows]).T
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
         centres, cluster = kmeans2(x, min(k, len(np.unique(x, axis=0))), 20, minit="++", seed=0)

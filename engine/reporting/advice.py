@@ -85,14 +85,13 @@ class Advice:
         if best["exposure"] != result.today["exposure"]:
             today = unit.plain(result.today[result.goal]) + "%" * (unit is RATE)
             text += f", against {today} today: {self._gain(best)}"
-        verdict = self._one_length()
-        common = [
-            f"With one length for all, {verdict[0].lower()}{verdict[1:]}"
-        ] * self.segments_pay + [f"{text}."]
         if others := ", ".join(f"{x:g}" for x in sorted(best["as_good"])):
-            common.append(f"Within the margin of error, these do as well: {others} s.")
-        ordered = [" ".join(common), " ".join(self._targeting())]
-        return [*filter(None, ordered[:: -1 if self.segments_pay else 1]), *self.assumption()]
+            text += f". Within the margin of error, these do as well: {others} s"
+        targeting, verdict = " ".join(self._targeting()), self._one_length()
+        if not self.segments_pay:
+            return [f"{text}.", *filter(None, [targeting]), *self.assumption()]
+        common = f"With one length for all, {verdict[0].lower()}{verdict[1:]} {text}."
+        return [targeting, common, *self.assumption()]
 
     def _targeting(self) -> list[str]:
         """A gain by user is told only where it adds to that by segment."""
@@ -134,7 +133,8 @@ class Advice:
         rows, today = self.result.rows, self.result.today
         body = [
             [
-                seconds(row["exposure"]) + " (today)" * (row == today and bool(row["exposure"])),
+                seconds(row["exposure"])
+                + " (today)" * (row == today and row["exposure"] is not None),
                 *(u.with_interval(row, k, k.endswith("change")) for u, k in columns.values()),
             ]
             for row in (rows if today in rows else [*rows, today])
