@@ -98,9 +98,11 @@ class Cluster:
         staffed = time.monotonic()
         while not (finished := [future for future in futures if future.done()]):
             try:
-                wait(futures, timeout=1, return_when="FIRST_COMPLETED")
+                with self.client.as_current():
+                    wait(futures, timeout=1, return_when="FIRST_COMPLETED")
             except TimeoutError:
-                if self.client.status == "running" and self.client.nthreads():
+                # A client that has lost its scheduler soon cancels the futures itself.
+                if self.client.status != "running" or self.client.nthreads():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > DESERTED_SECONDS:
                     raise DeviceError("The Dask cluster has lost all its workers.") from None
@@ -112,7 +114,7 @@ def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
     """`scheduler` is an address, or a `Client`, which stays open."""
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise DeviceError("A scheduler needs Dask: pip install 'ddm-engine[dask]'.") from None
     with ExitStack() as stack:
@@ -126,8 +128,10 @@ def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
             raise DeviceError(
                 "Several Dask workers died on one task, perhaps for want of memory. Lower --memory."
             ) from None
-        except (CancelledError, CommClosedError):
-            raise DeviceError("The connection to the Dask scheduler was lost.") from None
+        except Exception as error:
+            if isinstance(error, CancelledError | CommClosedError) or scheduler.status != "running":
+                raise DeviceError("The connection to the Dask scheduler was lost.") from None
+            raise
 
 
 def _client(address: str) -> Any:
@@ -142,6 +146,18 @@ def _client(address: str) -> Any:
         ) from None
 
 
+def _require_package(client: Any) -> None:
+    """The scheduler needs it too, since it unpickles the tasks."""
+    versions = client.run(_version, on_error="return")
+    try:
+        versions[client.scheduler.address] = client.run_on_scheduler(_version)
+    except ImportError:
+        versions[client.scheduler.address] = None
+    for address, version in versions.items():
+        if version != __version__ and not isinstance(version, OSError):  # Or it has just died.
+            raise DeviceError(f"Install ddm-engine {__version__} for the Dask process {address}.")
+
+
 def _surveyed(client: Any, device: str) -> Cluster:
     try:
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
@@ -149,9 +165,7 @@ def _surveyed(client: Any, device: str) -> Cluster:
         raise DeviceError(
             f"The Dask cluster has no workers. Start one: dask worker {client.scheduler.address}"
         ) from None
-    for address, version in client.run(_version, on_error="return").items():
-        if version != __version__ and not isinstance(version, OSError):  # Or it has just died.
-            raise DeviceError(f"The Dask worker {address} needs ddm-engine {__version__}.")
+    _require_package(client)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     seen: Counter[str] = Counter()
     ranks = {}

@@ -62,7 +62,7 @@ def fit_by(
     """
     settings = FitSettings(**options)
     job = _GroupFit(admitted(model, data, settings), settings.portable, data is None)
-    names = list(by) if isinstance(by, list | tuple) else [by]
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) for name in names):
         raise ModelError("by must be the name of a column, or a list of names.")
     with settings.open_cluster() as cluster:

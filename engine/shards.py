@@ -77,6 +77,17 @@ class Sharded:
         return chain.from_iterable(self.cluster.results(futures))
 
 
+def _anchored(source: Source) -> Source:
+    """With absolute paths, since a worker has a working folder of its own."""
+    members = (
+        replace(each, part=replace(each.part, path=path.absolute()))
+        if (path := each.part.path)
+        else each
+        for each in source.members
+    )
+    return replace(source, members=tuple(members))
+
+
 def gather_on(
     cluster: Cluster, source: Source, reader: Reader, device: Cpu, draws: bool
 ) -> tuple[Data, Sample]:
@@ -85,7 +96,7 @@ def gather_on(
     Rows that collapse into one block come here, since a pass over them is quicker than a message.
     So do any that fit in memory, if it is bootstrap `draws` that the cluster is to share.
     """
-    sources = source.shards(reader.batch_rows)
+    sources = _anchored(source).shards(reader.batch_rows)
     places = zip(sources, accumulate((each.rows for each in sources), initial=0), strict=False)
     read = partial(_read, reader, source.rows, reader.budget * cluster.workers)
     shards = [cluster.submit(read, place) for place in places]

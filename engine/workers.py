@@ -103,6 +103,8 @@ class Local:
 def _in_processes(job: Job[T, R], items: Iterator[tuple[int, T]], size: int, done: Done[R]) -> None:
     from joblib.externals.loky import ProcessPoolExecutor
 
+    if os.name == "posix":
+        _start_trackers()
     pool = ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
 
     def submit(item: T) -> Any:
@@ -119,15 +121,31 @@ def _in_processes(job: Job[T, R], items: Iterator[tuple[int, T]], size: int, don
         pool.shutdown(kill_workers=True)
 
 
+def _start_trackers() -> None:
+    """They remove the pool's semaphores after Ctrl-C or a kill, and need not warn that they do.
+
+    Started later, they would also lift the mask of `_uninterrupted`.
+    """
+    from multiprocessing import resource_tracker
+
+    from joblib.externals.loky.backend import resource_tracker as loky_tracker
+
+    before = os.environ.get("PYTHONWARNINGS")
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
+    try:
+        resource_tracker.ensure_running()
+        loky_tracker.ensure_running()
+    finally:
+        del os.environ["PYTHONWARNINGS"]
+        os.environ.update({"PYTHONWARNINGS": before} if before else {})
+
+
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Processes that start inside never see Ctrl-C, which would have each print a traceback."""
-    if not hasattr(signal, "pthread_sigmask"):
+    if os.name != "posix":
         yield
         return
-    from multiprocessing import resource_tracker
-
-    resource_tracker.ensure_running()  # Its start would lift the mask.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

@@ -1,0 +1,131 @@
+"""Large data and many groups, through the command line. Exits with 1 if a target is missed.
+
+    python benchmarks/scale.py [--rows 100000000] [--campaigns 1000]
+
+The data is simulated into a temporary folder, which needs about 25 bytes for each row.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+CAMPAIGN_ROWS = 10_000
+MEGABYTES, GROWTH, OVERHEAD = 1500, 11.0, 1.5
+"""The targets: a fit's memory, the cost of ten times the rows, and that of `--by`."""
+FLAT = 1.25
+"""How much more memory `simulate` and `predict` may take for ten times the rows."""
+
+
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.megabytes:,.0f} MB"
+
+
+class Line(NamedTuple):
+    name: str
+    measured: object
+    most: float | None = None
+
+
+def command(*arguments: object, statuses: tuple[int, ...] = (0,)) -> Run:
+    """Run `ddm-engine`. CPU time includes its worker processes; memory is the largest's peak."""
+    started = time.perf_counter()
+    line = [sys.executable, "-m", "ddm_engine", *map(str, arguments), "--device", "cpu"]
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in statuses:
+        sys.exit(f"Failed: {' '.join(line)}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    cpu = usage.ru_utime + usage.ru_stime
+    return Run(time.perf_counter() - started, cpu, usage.ru_maxrss * unit / 1e6)
+
+
+def one_size(folder: Path, rows: int, predict: bool) -> dict[str, Run]:
+    data, fit, out = (folder / name for name in ("data.parquet", "fit.json", "out.parquet"))
+    runs = {"simulate": command("simulate", "--rows", rows, "--seed", 1, "--out", data)}
+    runs["fit"] = command("fit", data, "--model", "campaign", "--out", fit)
+    if json.loads(fit.read_text())["n"] != rows:
+        sys.exit("The fit did not use every row.")
+    if predict:
+        runs["predict"] = command("predict", data, "--model", fit, "--out", out)
+    return runs
+
+
+def large(folder: Path, rows: int, predict: bool) -> Iterator[Line]:
+    one_size(folder, 20_000, predict)  # Compiles the kernels.
+    few, many = (one_size(folder, size, predict) for size in (rows // 10, rows))
+    for name in many:
+        yield Line(f"{name}, {rows // 10:,} rows", few[name])
+        yield Line(f"{name}, {rows:,} rows", many[name])
+        if name == "fit":
+            yield Line("  peak memory, MB", many[name].megabytes, MEGABYTES)
+            yield Line("  ratio of times", many[name].seconds / few[name].seconds, GROWTH)
+        else:
+            yield Line("  ratio of memory", many[name].megabytes / few[name].megabytes, FLAT)
+
+
+def groups(folder: Path, campaigns: int, model: str) -> Iterator[Line]:
+    """Campaigns are interleaved in the file. One by one, each is already a table in memory."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    import ddm_engine as ddm
+    from ddm_engine.engine.device import choose_device
+
+    table, data = ddm.example_campaign(campaigns * CAMPAIGN_ROWS), folder / "campaigns.parquet"
+    table, place = table.combine_chunks(), np.arange(len(table))
+    pq.write_table(table.append_column("campaign", [place % campaigns]), data)
+    ddm.fit(table[:CAMPAIGN_ROWS], model, device="cpu")
+    alone = 0.0
+    for campaign in range(campaigns):
+        rows, started = table.take(place[campaign::campaigns]), time.perf_counter()
+        ddm.fit(rows, model, device="cpu", threads=1)
+        alone += time.perf_counter() - started
+    options = ("--model", model, "--by", "campaign", "--out", folder / "fits.parquet")
+    together, cores = command("fit", data, *options, statuses=(0, 3)), choose_device("cpu").threads
+    if pq.read_table(folder / "fits.parquet")["error"].drop_null():
+        sys.exit("Some campaigns could not be fitted.")
+    yield Line(f"{campaigns:,} campaigns one by one, one thread", f"{alone:.1f} s")
+    yield Line(f"fit --by, {cores} cores", together)
+    yield Line("  ratio to one by one / cores", together.seconds * cores / alone, OVERHEAD)
+
+
+def report(line: Line) -> bool:
+    """Print the line, and say whether it meets its target."""
+    text, met = str(line.measured), True
+    if line.most is not None and isinstance(line.measured, float):
+        met = line.measured <= line.most
+        text = f"{line.measured:,.2f} (at most {line.most:,g}: {'met' if met else 'MISSED'})"
+    print(f"{line.name:<42}{text}", flush=True)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Time a large fit, and a fit of many groups.")
+    parser.add_argument("--rows", type=int, default=100_000_000, help="of the large fit; 0 skips")
+    parser.add_argument("--campaigns", type=int, default=1000, help="of 10,000 rows; 0 skips")
+    parser.add_argument("--model", default="two-stage", help="for each campaign")
+    parser.add_argument("--predict", action="store_true", help="also measure predict")
+    arguments, met = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as name:
+        # A child's peak memory starts from its parent's, so nothing is imported before this.
+        if arguments.rows:
+            met += map(report, large(Path(name), arguments.rows, arguments.predict))
+        if arguments.campaigns:
+            met += map(report, groups(Path(name), arguments.campaigns, arguments.model))
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

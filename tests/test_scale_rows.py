@@ -1,0 +1,197 @@
+"""Data in several blocks, or past the memory budget, gives the fit that one block does."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ddm_engine as ddm
+from ddm_engine.data_schema.encoder import Encoder
+from ddm_engine.data_schema.parts import ParquetPart
+from ddm_engine.data_schema.sources import open_source
+from ddm_engine.engine.device import Cpu
+from ddm_engine.engine.reader import Reader
+from ddm_engine.engine.reading import gather
+from ddm_engine.engine.sample import Resident, Streamed
+from ddm_engine.engine.sums import Depth
+
+ROWS = 50_000
+MODEL = ddm.Model(mu1="~ x + z", gamma1="~ 1", step=0.25)
+TRUTH = MODEL.replace(mu1={"Intercept": -0.5, "x": 0.3, "z": -0.2}, gamma1=0.1, bound=1.5)
+HELD, STREAMED = 10, 1
+"""Megabytes with which these rows fill several blocks that are held, and that are not."""
+
+
+@cache
+def campaign(rows=ROWS, truth=TRUTH):
+    random = np.random.default_rng(1)
+    covariates = {
+        "x": random.normal(size=rows),
+        "z": random.random(rows),
+        "site": random.integers(40, size=rows),
+        "w": random.uniform(0.5, 2, rows),
+    }
+    return ddm.simulate(pa.table(covariates), truth, seed=2, device="cpu")
+
+
+def with_column(table, name, values):
+    table = table.drop_columns(name) if name in table.column_names else table
+    return table.append_column(name, [values])
+
+
+def fit(data, model=MODEL, **options):
+    return ddm.fit(data, model, **{"device": "cpu", "check": False} | options)
+
+
+def assert_same(found, expected):
+    assert found.converged
+    assert (abs(found.params - expected.params) / expected.bse).max() < 1e-6
+    assert found.bse.to_numpy() == pytest.approx(expected.bse.to_numpy(), rel=5e-3)
+    assert found.llf == pytest.approx(expected.llf, abs=1e-2)
+    assert (found.nobs, found.left_out) == (expected.nobs, expected.left_out)
+    assert found.record.data_digest == expected.record.data_digest
+
+
+def first_pass(table, model=MODEL, memory=STREAMED):
+    source = open_source(table)
+    return gather(source, Reader(Encoder.learn(source, model), memory * 1e6), Cpu(2))
+
+
+@pytest.fixture(scope="module")
+def messy():
+    """With missing covariates, times of zero, and one whole batch that is unusable."""
+    table, place = campaign(), np.arange(ROWS)
+    table = with_column(table, "x", pa.array(table["x"].to_numpy(), mask=place % 97 == 0))
+    unusable = (place % 89 == 0) | ((place >= 16_000) & (place < 33_000))
+    return with_column(table, "response_time", table["response_time"].to_numpy() * ~unusable)
+
+
+@pytest.fixture(scope="module")
+def whole(messy):
+    return fit(messy)
+
+
+def test_the_budget_decides_where_rows_live():
+    kinds = [first_pass(campaign(), memory=memory) for memory in (512, HELD, STREAMED)]
+    assert [data.whole for data, _ in kinds] == [True, False, False]
+    assert [type(sample) for _, sample in kinds] == [Resident, Resident, Streamed]
+
+
+def test_rows_that_collapse_are_held_however_small_the_budget():
+    data, _ = first_pass(campaign(), MODEL.replace(mu1="~ 1"), memory=0.001)
+    assert data.whole
+    assert data.pilot.count.sum() == ROWS > 100 * len(data.pilot)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("memory", [512, 30, HELD, STREAMED])
+def test_batch_size_and_threads_change_nothing(messy, whole, memory, threads):
+    found = fit(messy, memory=memory, threads=threads)
+    assert_same(found, whole)
+    assert found.nobs + sum(found.left_out.values()) == ROWS > found.nobs
+
+
+@pytest.mark.parametrize("memory", [512, STREAMED])
+def test_row_order_changes_nothing(messy, whole, memory):
+    shuffled = messy.take(np.random.default_rng(3).permutation(ROWS))
+    for table in (shuffled, messy.sort_by([("click", "ascending"), ("x", "descending")])):
+        assert_same(fit(table, memory=memory), whole)
+
+
+@pytest.mark.parametrize("memory", [512, STREAMED])
+def test_file_splits_change_nothing(messy, whole, memory, tmp_path):
+    for i, (low, high) in enumerate([(0, 1), (1, 1), (1, 20_000), (20_000, ROWS)]):
+        pq.write_table(messy[low:high], tmp_path / f"{i}.parquet", row_group_size=7000)
+    assert_same(fit(tmp_path, memory=memory), whole)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options"),
+    [
+        ({"weight": "w"}, {}),
+        ({"cluster": "site"}, {}),
+        ({"count": "site"}, {}),
+        ({"window": 5}, {}),
+        ({"deadline": 5}, {}),
+        ({"step": None, "gamma1": None, "mu1": None}, {"method": "lemma1"}),
+        ({}, {"sample": 20_000, "upper_share": 0.4}),
+    ],
+    ids=["weight", "cluster", "count", "window", "deadline", "lemma1", "sample"],
+)
+def test_each_kind_of_fit_streams(changes, options):
+    model = MODEL.replace(**changes)
+    table = campaign(ROWS, TRUTH.replace(step=model.step))
+    found = fit(table, model, memory=STREAMED, **options)
+    assert_same(found, fit(table, model, **options))
+    assert found.record.rows + sum(found.left_out.values()) == ROWS
+
+
+def test_the_pilot_respects_the_earliest_time():
+    table = campaign(ROWS, TRUTH.replace(step=None, gamma1=0, ndt=0.4))
+    time = table["response_time"].to_numpy().copy()
+    time[31_234] = 0.1
+    table, model = with_column(table, "response_time", time), ddm.Model(mu1="~ x", ndt="~ 1")
+    found = fit(table, model, memory=STREAMED)
+    assert_same(found, fit(table, model))
+    assert "row 31,235" in found.notes[0]
+
+
+def test_the_pilot_keeps_rare_terms_and_stands_for_all_rows():
+    table = with_column(campaign(), "rare", (np.arange(ROWS) % 1000 == 0).astype(int))
+    data, _ = first_pass(table, MODEL.replace(mu1="~ x + rare"))
+    pilot, census = data.pilot, data.census
+    assert len(pilot) < ROWS / 2
+    assert np.count_nonzero(pilot.row % 1000 == 0) == ROWS // 1000
+    shares = np.bincount(pilot.side, pilot.mass, 3) / pilot.mass.sum()
+    assert shares == pytest.approx(census.sides / census.mass, abs=0.01)
+
+
+def test_a_simulated_fit_streams():
+    exact = fit(campaign())
+    found = fit(campaign(), method="simulated", users=100, paths=30_000, memory=STREAMED)
+    assert found.converged
+    assert (abs(found.params - exact.params) / found.bse).max() < 3
+
+
+def test_data_within_the_budget_is_read_once(tmp_path, monkeypatch):
+    pq.write_table(campaign(), tmp_path / "a.parquet")
+    read, reads = ParquetPart.read, []
+    monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[1]) or read(*a))
+    fit(tmp_path, memory=HELD)
+    assert sum("x" in columns for columns in reads) == 1
+
+
+@pytest.mark.parametrize("model", [MODEL, MODEL.replace(gamma1=-1)], ids=["right", "wrong"])
+def test_streamed_data_takes_a_few_passes_and_one_hessian(model, monkeypatch):
+    stream, depths = Streamed.map, []
+    monkeypatch.setattr(
+        Streamed, "map", lambda s, task: depths.append(task.depth) or stream(s, task)
+    )
+    assert fit(campaign(), model, memory=STREAMED).converged
+    assert depths.count(Depth.HESSIAN) == 1
+    assert len(depths) <= 7
+
+
+def test_a_late_error_names_its_file(tmp_path):
+    pq.write_table(campaign(), tmp_path / "a.parquet")
+    pq.write_table(with_column(campaign()[:2], "w", [1.0, -1.0]), tmp_path / "b.parquet")
+    with pytest.raises(ddm.DataError, match=r"b\.parquet: The weight column"):
+        fit(tmp_path, MODEL.replace(weight="w"), memory=STREAMED)
+
+
+def test_a_census_tells_different_data_apart():
+    table, model = campaign(2000), MODEL.replace(weight="w", cluster="site")
+
+    def swapped(name):
+        values = table[name].to_numpy().copy()
+        other = np.flatnonzero(values != values[0])[0]
+        values[[0, other]] = values[[other, 0]]
+        return with_column(table, name, values)
+
+    tables = [table, table[::-1], *map(swapped, table.column_names)]
+    censuses = [first_pass(each, model)[0].census for each in tables]
+    assert len(set(map(repr, censuses))) == len(tables)
+    assert repr(first_pass(table, model)[0].census) == repr(replace(censuses[0], mass=0.0))
