@@ -65,7 +65,7 @@ class Advice:
         if len(segments) > _LISTED:
             return f"Set the length by {by}: segments differ in what suits them."
         lengths = (f"{seconds(c.best['exposure'])} for {by} = {c.name}" for c in segments)
-        return f"Set the length by segment: {'; '.join(lengths)}."
+        return f"Use {', and '.join(lengths)}."
 
     def _one_length(self) -> str:
         best, today = self.result.best, self.result.today["exposure"]

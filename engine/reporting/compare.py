@@ -48,15 +48,8 @@ class Comparison(Exhibit):
             for name, test in self.tests.items()
             if "reason" in test
         ]
-        if (
-            len(
-                {
-                    (f.record.data_digest, f.model.step, f.model.window, f.model.deadline)
-                    for f in fits
-                }
-            )
-            > 1
-        ):
+        bases = {(f.record.data_digest, f.model.step, f.model.window, f.model.limit) for f in fits}
+        if len(bases) > 1:
             notes.append(
                 "The fits differ in their rows or clock, so their log-likelihoods, AIC and BIC "
                 "cannot all be compared."

@@ -169,10 +169,8 @@ class Page:
             )
         ]
         if result.goal == "cpm":
-            cost = (
-                f", less {np.format_float_positional(result.cost)} for each second of each exposure"
-                * bool(result.cost)
-            )
+            amount = np.format_float_positional(result.cost, trim="-")
+            cost = f", less {amount} for each second of each exposure" if result.cost else ""
             caption = f"Revenue per thousand impressions (CPM), in the payout's currency{cost}."
             revenue = self._figure("revenue", caption + bands), advice.revenue().html()
             sections.insert(0 if self._trusted else 1, _section("What it is worth", *revenue))
