@@ -6,9 +6,9 @@ import numpy as np
 
 from ..data_schema.rows import LOWER, UNDECIDED, UPPER
 from .blocks import Block, Scaling
+from .census import Census
 from .device import Cpu
 from .dual import Floats
-from .sample import Census
 from .search import FLAT, RUN_AWAY, Objective, Summit, newton_matrix, principal_axes
 from .sums import Depth, Summation, Sums
 
@@ -77,10 +77,10 @@ def _running_off(
             12 / abs(step[layout.curved]).max(initial=1e-300),
             (30 + 10 * abs(theta[j])) / abs(step[j]),
         )
-        for sign in (-1, 1):
-            there = objective.attempt(theta + sign * step, Depth.VALUE)
-            if there and (summit.sums.value - there.value) * per_mass < 0.01:
-                (vanishing if layout.owners[j] in _VANISHING else endless)[j] = True
+        probes = (objective.attempt(theta + sign * step, Depth.VALUE) for sign in (-1, 1))
+        drops = (summit.sums.value - there.value for there in probes if there)
+        if (layout.curved[j] and errors[j] > 50) or any(drop * per_mass < 0.01 for drop in drops):
+            (vanishing if layout.owners[j] in _VANISHING else endless)[j] = True
     return vanishing, endless
 
 
@@ -115,7 +115,11 @@ def diagnose(objective: Objective, summit: Summit, scaling: Scaling, pilot: Bloc
             "Widen the window, use a deadline, or simplify the model."
         )
     peak = np.linalg.eigvals(bread @ sums.information).real.min() > -1e-3
-    settled = summit.distance < 0.02 and peak
+    # With very few distinct rows, scores can miss a direction in which the likelihood does curve.
+    values, axes = principal_axes(sums.outer)
+    missed = axes[:, values <= FLAT]
+    blind = abs(np.diag(missed.T @ sums.information @ missed)).max(initial=0) > 0.5
+    settled = summit.distance < 0.02 and peak and not blind
     if not (settled or run_away or endless.any()):
         notes.append(
             "The search did not reach an optimum. Try [initial] values, or a simpler model."

@@ -15,6 +15,7 @@ from .device import Cpu
 from .diagnosis import Diagnosis, diagnose, misfit
 from .dual import Floats
 from .exact import Exact
+from .extension import extend
 from .histograms import Bins
 from .layout import Observation
 from .sample import Data, Resident, Sample
@@ -80,19 +81,6 @@ class Problem:
     def diagnose(self, objective: Objective, summit: Summit) -> Diagnosis:
         return diagnose(objective, summit, self.data.scaling, self.data.pilot)
 
-    def extend(self, full: Objective, pilot: Objective, summit: Summit, goal: float) -> Summit:
-        """From the pilot's optimum to that of all the rows, in a few passes."""
-        share = full.mass / pilot.mass
-        guide = replace(
-            summit.sums,
-            outer=summit.sums.outer * share,
-            information=summit.sums.information * share,
-        )
-        summit = polish(full, summit.theta, guide, goal)
-        if summit.distance > 0.02:
-            summit = polish(full, climb(full, summit.theta, self.optimizer), goal=goal)
-        return summit
-
 
 def _best_summit(problem: Problem) -> tuple[Summit, Diagnosis]:
     """Climb from Lemma 1. If that ends badly, or the model fits poorly, try further starts."""
@@ -136,7 +124,7 @@ def exact(problem: Problem) -> Estimation:
     progress.stage("Searching")
     summit, diagnosis = _best_summit(problem)
     if not problem.data.whole:
-        summit = problem.extend(problem.full, problem.pilot, summit, 3e-7)
+        summit = extend(problem.full, problem.pilot, summit, problem.optimizer, 3e-7)
         diagnosis = problem.diagnose(problem.full, summit)
     return Estimation(problem.full, summit, diagnosis, summit.sums.value)
 
@@ -181,7 +169,7 @@ def simulated(problem: Problem, settings: Settings, checkpoint: Checkpoint) -> E
         else Summit(end.theta, pilot(end.theta, Depth.HESSIAN), np.inf)
     )
     if not data.whole:
-        summit = problem.extend(objective, pilot, summit, 1e-3)
+        summit = extend(objective, pilot, summit, problem.optimizer, 1e-3)
     summit = summit._replace(sums=cautious(summit.sums))
     diagnosis = problem.diagnose(objective, summit)
     meat = (

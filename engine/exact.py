@@ -14,14 +14,12 @@ from .blocks import DEGREES, Block
 from .delay import delay_steps, soften
 from .device import Cpu
 from .dual import Dual, Floats, Ints
-from .lattice import Lattice, Request, compact
+from .lattice import Asked, Lattice, Request, compact
 from .law import Scored, per_row, with_lapses
 from .layout import Observation
 from .totals import log_undecided, log_within
 from .users import DECISION, DELAYS, Users
 
-TOLERANCE = 2e-7
-"""Of the lattice, in one row's log-likelihood."""
 _TIME_NODES = 11  # In each doubling of continuous time.
 _DELAY_NODES = 24
 _MIXED_ROWS = 2_000_000  # Rows times delays that are held at once.
@@ -57,6 +55,13 @@ class _Cells:
 @dataclass(frozen=True)
 class Exact:
     observation: Observation
+    precise: bool = False
+    """For the last Newton steps, so that how the rows are split leaves no trace in an estimate."""
+
+    def _lattice(self, device: Cpu, memory: dict[str, Any], purpose: str) -> Lattice:
+        tolerance = 2e-9 if self.precise else 2e-7 if self.observation.clock.step else 1e-6
+        degrees = memory.setdefault(DEGREES, {}).setdefault((purpose, self.precise), {})
+        return Lattice(device, tolerance, degrees=degrees)
 
     def score(self, block: Block, users: Users, device: Cpu) -> Scored:
         undecided = block.side == UNDECIDED
@@ -166,11 +171,13 @@ class Exact:
         cells: _Cells = memory["cells"] if fixed else memory.pop("cells")
         nodes, count = cells.times.shape
 
-        def table(points: Users, used: Ints, alike: bool) -> Floats:
+        def table(points: Users, used: Ints, asked: Asked) -> Floats:
             columns, column = np.unique(used % count, return_inverse=True)
-            masses = passage.log_masses(
-                points, cells.times[:, columns].T.ravel(), clock, device, alike
-            )
+            times, latest = cells.times[:, columns], None
+            if asked is not None:
+                latest = np.full(points.n, times[0, 0])
+                np.maximum.at(latest, asked[0], times[-1, column[asked[1]]])
+            masses = passage.log_masses(points, times.T.ravel(), clock, device, latest)
             if not clock.step:
                 masses = masses - passage.log_inside(points, clock)[:, None, None]
             at = (used // count * len(columns) + column) * nodes + np.arange(nodes)[:, None]
@@ -182,11 +189,7 @@ class Exact:
                 values = np.concatenate([values, chebyshev.derivative(nodes) @ values[:1]])
             return values
 
-        lattice = Lattice(
-            device,
-            TOLERANCE * (1 if clock.step else 5),
-            degrees=memory.setdefault(DEGREES, {}).setdefault("rows", {}),
-        )
+        lattice = self._lattice(device, memory, "rows")
         values = lattice.interpolate(table, users, cells.request)
         log = dual.from_channels(values, users.free)
         if time.slopes:
@@ -203,11 +206,7 @@ class Exact:
         users = users.only((*DECISION, *DELAYS))
         if all(len(x) == 1 for x in users.predictors.values()):
             return function(users.take([0]), self.observation, device)
-        lattice = Lattice(
-            device,
-            TOLERANCE * (1 if self.observation.clock.step else 5),
-            degrees=memory.setdefault(DEGREES, {}).setdefault("users", {}),
-        )
+        lattice = self._lattice(device, memory, "users")
         values = lattice.interpolate(
             lambda points, *_: dual.channels(
                 function(points, self.observation, device), points.free

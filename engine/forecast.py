@@ -14,7 +14,7 @@ from . import dual, passage
 from .device import Cpu
 from .dual import Dual, Floats, Ints
 from .histograms import Bins, pooled
-from .lattice import Lattice, Request
+from .lattice import Asked, Lattice, Request
 from .layout import Observation
 from .settings import Settings
 from .simulated import USERS, Smoothed, radii_for, representatives
@@ -152,7 +152,7 @@ def forecast(
         raise ModelError(f"after must be from 0 up to the window or deadline, not {after:g}.")
     provider = partial(_exact, observation, device) if law is None else partial(_simulated, law)
 
-    def table(points: Users, _: Ints, __: bool) -> Floats:
+    def table(points: Users, _: Ints, __: Asked) -> Floats:
         parts = _observed(provider, points, observation, after)[:4]
         values = [
             dual.channels(x.linear(lambda v: np.broadcast_to(v, points.n)), points.free)

@@ -8,21 +8,27 @@ fewer than the lattice's points they are computed themselves.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.series import MAX_AXES, MAX_CHANNELS, MAX_DEGREE
-from . import chebyshev
+from . import chebyshev, progress
 from .device import Cpu
 from .dual import Floats, Ints
 from .users import InfeasibleError, Users
 
-Table = Callable[[Users, Ints, bool], Floats]
-"""(users, cells, whether they form a lattice) -> (channels, users, nodes within a cell, cells)."""
+Asked = tuple[Ints, Ints] | None
+Table = Callable[[Users, Ints, Asked], Floats]
+"""(users, cells, asked) -> (channels, users, nodes within a cell, cells).
+
+`asked` holds each row's user and place among the cells, or None if the users form a lattice.
+"""
 
 _MAX_ENTRIES = 2_000_000  # In one channel of a table.
+_MANY = 2000
 _CHUNK = 128  # Users who are computed at once, when there is no lattice.
 
 
@@ -84,6 +90,8 @@ class Lattice:
                 users.n <= max(prod(degrees), 1 if cut is None else _CHUNK)
                 or len(spans) >= MAX_AXES
             ):
+                if users.n > _MANY:
+                    _warn_of_cost(len(spans), 10 ** len(str(users.n)))
                 return self._direct(table, users, request)
             used, cell = compact(request.cell, request.cells)
             large = prod(degrees) * len(used) * request.nodes > _MAX_ENTRIES
@@ -93,7 +101,7 @@ class Lattice:
                 known[widest] = max(known[widest] - 3, 4)  # So that the whole box is tried again.
             if cut is not None:
                 return self._split(table, users, request, box, *cut)
-            values = table(_points(users, spans, degrees), used, True)
+            values = table(_points(users, spans, degrees), used, None)
             values = values.reshape(len(values), *degrees, *_inner(request), len(used))
             if not np.isfinite(values).all():
                 return self._direct(table, users, request)
@@ -156,7 +164,7 @@ class Lattice:
                     )
             return _gather(parts, len(user))
         used, cell = compact(request.cell, request.cells)
-        values = table(users, used, False)
+        values = table(users, used, (user, cell))
         if request.place is None:
             return values.reshape(len(values), -1).take(user * len(used) + cell, axis=1)
         coefficients = chebyshev.coefficients(
@@ -169,6 +177,14 @@ class Lattice:
 def _matter(sizes: Floats, checked: int) -> Floats:
     """How much each term counts. One is kept for a slope even where the value's own is nil."""
     return np.maximum(30 * sizes[:checked].max(0), 3 * sizes[checked:].max(0, initial=0))
+
+
+@cache
+def _warn_of_cost(axes: int, users: int) -> None:
+    progress.notice(
+        f"{axes} parameters vary between rows, so up to {users:,} users are solved one by one, at "
+        "about a millisecond each for every evaluation. A sample or fewer formulas would be faster."
+    )
 
 
 def _inner(request: Request) -> list[int]:

@@ -58,10 +58,12 @@ def _drift_nodes(process: Process, latest: float) -> tuple[Dual, Floats]:
     return process.drift[:, None] + process.drift_sd[:, None] * z, np.log(weights / weights.sum())
 
 
-def _solve(process: Process, n: int, times: Floats, clock: Clock, device: Cpu, alike: bool) -> Dual:
+def _solve(
+    process: Process, n: int, times: Floats, clock: Clock, device: Cpu, latest: Floats | None
+) -> Dual:
     moving = bool(process.collapse.slopes or process.collapse.value.any())
     try:
-        table = solver.log_masses(process.array(n), times, clock, moving, device.map, alike)
+        table = solver.log_masses(process.array(n), times, clock, moving, device.map, latest)
     except solver.TooFineError:
         raise InfeasibleError(
             "the barriers are more than 450 standard deviations of a step from the middle; "
@@ -71,8 +73,13 @@ def _solve(process: Process, n: int, times: Floats, clock: Clock, device: Cpu, a
     return dual.compose(lanes[0], lanes[1:7], [x[:, None, None] for x in process[:6]])
 
 
-def log_masses(users: Users, times: Floats, clock: Clock, device: Cpu, alike: bool) -> Dual:
-    """Log mass of each (choice, decision time), of shape (users, 2, times). `times` ascend."""
+def log_masses(
+    users: Users, times: Floats, clock: Clock, device: Cpu, latest: Floats | None
+) -> Dual:
+    """Log mass of each (choice, decision time), of shape (users, 2, times). `times` ascend.
+
+    Each user needs times only up to its `latest`; None says that the users form a lattice.
+    """
     process, plain = users.process(), is_plain(users, clock)
     start, drift = process.start[:, None], process.drift[:, None]
     weight = Dual(np.zeros((1, 1, 1)))
@@ -85,10 +92,10 @@ def log_masses(users: Users, times: Floats, clock: Clock, device: Cpu, alike: bo
     shape = (users.n, drift.value.shape[1], start.value.shape[1])
     mixed = shape[1] * shape[2]
     if users.n > 1 and users.n * mixed * len(times) > _BATCH:
-        halves = slice(0, users.n // 2), slice(users.n // 2, None)
-        parts = [
-            (half, log_masses(users.take(half), times, clock, device, alike)) for half in halves
-        ]
+        parts = []
+        for half in (slice(0, users.n // 2), slice(users.n // 2, None)):
+            own = None if latest is None else latest[half]
+            parts.append((half, log_masses(users.take(half), times, clock, device, own)))
         return dual.scatter(users.n, parts)
     if mixed > 1:
         grid = Process(*(x[:, None, None] for x in process))
@@ -99,7 +106,8 @@ def log_masses(users: Users, times: Floats, clock: Clock, device: Cpu, alike: bo
         table = plain_density(spread, np.array([[-1.0], [1.0]]), Dual(times), device)
         table = table.linear(lambda v: np.broadcast_to(v, (users.n * mixed, 2, len(times))))
     else:
-        table = _solve(process, users.n * mixed, times, clock, device, alike)
+        latest = None if latest is None else latest.repeat(mixed)
+        table = _solve(process, users.n * mixed, times, clock, device, latest)
     if mixed == 1:
         return table
     weight = weight.linear(lambda v: np.broadcast_to(v, shape).reshape(users.n, -1, 1, 1))

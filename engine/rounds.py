@@ -96,6 +96,7 @@ def search(
     """`objective` is over `block`. Early rounds take long strides on few paths."""
     state = Progress(**checkpoint.read("rounds") or {"theta": start.tolist()})
     while True:
+        block.memory.clear()  # A resumed fit remembers nothing either.
         theta, (share, size, most) = np.array(state.theta), _LEVELS[state.level]
         last = state.level == len(_LEVELS) - 1
         everyone = objective.layout.users(block, block.users, theta, slopes=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import progress
 from .dual import Floats
+from .exact import Exact
 from .law import Law
 from .layout import Layout
 from .sample import Sample
@@ -62,6 +63,11 @@ class Objective:
         return replace(
             sums, value=sums.value - cost * self.mass, gradient=sums.gradient - slope * self.mass
         )
+
+    @property
+    def precise(self) -> Objective:
+        law = self.law
+        return replace(self, law=replace(law, precise=True)) if isinstance(law, Exact) else self
 
     def attempt(self, theta: Floats, depth: Depth) -> Sums | None:
         try:
@@ -209,41 +215,32 @@ def cautious(sums: Sums) -> Sums:
     return replace(sums, information=axes * np.minimum(values, 1.0) @ axes.T)
 
 
-def polish(
-    objective: Objective, theta: Floats, guide: Sums | None = None, goal: float = 1e-7
-) -> Summit:
-    """Newton steps on the gradient, since the log-likelihood's own rounding hides the last digits.
-
-    A `guide` is a rough Hessian, used until the optimum is near enough to be worth a true one.
-    """
+def polish(objective: Objective, theta: Floats, goal: float = 1e-7) -> Summit:
+    """Newton steps on the gradient, since the log-likelihood's rounding hides the last digits."""
     per_mass = objective.size / objective.mass
-    here = objective(theta, Depth.HESSIAN if guide is None else Depth.GRADIENT)
-    curvature, rough = guide or here, guide is not None
+    noise = 1e-3 / per_mass + 1e-8 * objective.mass
+    curvature = here = objective(theta, Depth.HESSIAN)
     travelled, last, refreshed = 0.0, np.inf, 0
     while True:
         step = newton_matrix(curvature) @ here.gradient
         distance = float(np.sqrt(abs(step @ here.gradient) * per_mass))
-        stalled = distance > last / 3
-        stale = rough or travelled > 0.1
-        if refreshed == 12 or (not stale and (distance < goal or (stalled and distance < 1e-3))):
+        stalled, stale = distance > last / 3, travelled > 0.1
+        arrived = (distance < goal and last < np.inf) or (stalled and distance < 1e-3)
+        if refreshed == 12 or (arrived and not stale):
             break
         if stalled or (stale and distance < 0.05):
             curvature = here = objective(theta, Depth.HESSIAN)
-            travelled, last, refreshed, rough = 0.0, np.inf, refreshed + 1, False
+            travelled, last, refreshed = 0.0, np.inf, refreshed + 1
             continue
         step *= min(1.0, 1.0 / abs(step[objective.layout.curved]).max(initial=1e-300))
-        noise = 1e-3 / per_mass + 1e-8 * objective.mass
         for share in (1.0, 0.4, 0.1, 0.01):
-            there = objective.attempt(theta + share * step, Depth.GRADIENT)
+            there = objective.precise.attempt(theta + share * step, Depth.GRADIENT)
             if there and there.value > here.value - noise:
                 theta, here, travelled = theta + share * step, there, travelled + share * distance
                 break
         else:
-            if not (stale or travelled):
+            if not travelled:
                 break
         last = distance
-    return Summit(
-        theta,
-        replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided),
-        distance,
-    )
+    sums = replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided)
+    return Summit(theta, sums, distance)

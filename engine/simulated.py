@@ -18,7 +18,7 @@ from .blocks import DEGREES, Block
 from .device import Cpu
 from .dual import Dual, Floats, Ints
 from .histograms import Bins, pooled
-from .lattice import Lattice, Request
+from .lattice import Asked, Lattice, Request
 from .law import Scored, with_lapses
 from .regression import Polynomial, log_shares
 from .users import DECISION, DELAYS, Users
@@ -159,7 +159,7 @@ class Smoothed:
         cell, pool = block.memory["simulated"]
         deciders = users.only((*DECISION, *DELAYS))
 
-        def table(points: Users, used: Ints, _: bool) -> Floats:
+        def table(points: Users, used: Ints, _: Asked) -> Floats:
             logs = self.log_pools(points)
             begun = dual.log_sum(logs[2:], 0)
             seen = dual.log_sum(logs[3:], 0) if observation.window else begun

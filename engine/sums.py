@@ -36,7 +36,7 @@ class Sums:
     decided: float
     gradient: Floats
     outer: Floats
-    """The scores' outer products."""
+    """The scores' outer products, with wild outliers tempered: a guide to the curvature."""
     information: Floats
     """Minus the Hessian."""
     meat: Floats
@@ -57,6 +57,15 @@ class Sums:
 def by_cluster(keys: Keys, scores: Floats) -> tuple[Keys, Floats]:
     unique, place = np.unique(keys, return_inverse=True)
     return unique, np.stack([np.bincount(place, column) for column in scores.T], axis=1)
+
+
+def _tempering(logs: Floats) -> Floats:
+    """A row far out in a tail has a score, and a curvature, in proportion to its log-likelihood.
+
+    Its score's square would overstate that curvature, and cramp every step of a search.
+    """
+    typical = float(np.median(logs[:: len(logs) // 256 + 1]))
+    return 1 / np.maximum((typical - logs) / 25, 1.0) ** 1.5
 
 
 @dataclass(frozen=True)
@@ -83,11 +92,16 @@ class Summation:
             return Sums(value, within, gradient, none, none, none)
         outer = meat = np.zeros((len(gradient),) * 2)
         clustered, last = [], self.depth == Depth.HESSIAN
+        tempering = _tempering(log.value)
+        plain = block.weight is None and tempering.min() == 1
         for rows, scores in self._scores(block, slopes):
             weighted = scores * block.mass[rows]
-            outer = outer + weighted @ scores.T
-            if last and block.weight is not None:
-                meat = meat + (weighted * block.weight[rows]) @ scores.T
+            outer = outer + weighted @ (scores if plain else scores * tempering[rows]).T
+            if last and not plain:
+                meat = (
+                    meat
+                    + weighted @ (scores if block.weight is None else scores * block.weight[rows]).T
+                )
             if last and block.cluster is not None:
                 clustered.append(weighted.T)
         if not last:
@@ -96,7 +110,7 @@ class Summation:
             None if block.cluster is None else by_cluster(block.cluster, np.vstack(clustered))
         )
         information = self._information(block, users, slopes, device)
-        meat = outer if block.weight is None else meat
+        meat = outer if plain else meat
         return Sums(value, within, gradient, outer, information, meat, clusters)
 
     def _scores(self, block: Block, slopes: dict[str, Floats]) -> Iterator[tuple[slice, Floats]]:

@@ -112,7 +112,7 @@ def _between(
         else _continuous(users, after, until)
     )
     times, weight, time_weight = rule
-    table = passage.log_masses(users.only(DECISION), times, clock, device, alike=True)
+    table = passage.log_masses(users.only(DECISION), times, clock, device, None)
     top = table.value.max(2, keepdims=True)
     masses = dual.exp(table - top)
     shares = masses * weight[:, None, :]

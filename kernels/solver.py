@@ -44,7 +44,7 @@ def _rules(largest: int) -> tuple[Any, Floats, Floats]:
     )
 
 
-def _move_length(users: Floats) -> float:
+def _move_length(users: Floats, last: float) -> float:
     """The longest continuous move at which the crossing rate is good to about 1e-6 overall."""
     leak, bound = np.abs(users[:, col.LEAK]), users[:, col.BOUND]
     drift, collapse = np.abs(users[:, col.DRIFT]), np.abs(users[:, col.COLLAPSE])
@@ -54,9 +54,13 @@ def _move_length(users: Floats) -> float:
         (30 * bend) ** (2 / 3),
         (3e4 * bend * leak**2) ** (2 / 7),
         (3e3 * collapse**3 * bound) ** (2 / 5),
-        drift**2 / 4,
     ]
-    rate = np.minimum(np.maximum.reduce(rates), _MAX_MOVES_PER_SQUARED_BOUND / bound**2).max()
+    slowest = np.maximum.reduce(rates)
+    if (
+        last * slowest.max() > 1.5
+    ):  # Times within two moves need no chain, whose nodes a drift outruns.
+        slowest = np.maximum(slowest, drift**2 / 4)
+    rate = np.minimum(slowest, _MAX_MOVES_PER_SQUARED_BOUND / bound**2).max()
     return float(2 ** (-np.ceil(4 * np.log2(rate)) / 4))  # Rounded, so that it seldom changes.
 
 
@@ -89,36 +93,40 @@ def _groups(users: Floats) -> list[NDArray[np.intp]]:
 
 
 def log_masses(
-    users: Floats, times: Floats, clock: Clock, moving: bool, mapper: Mapper, alike: bool
+    users: Floats, times: Floats, clock: Clock, moving: bool, mapper: Mapper, latest: Floats | None
 ) -> Floats:
     """Log probability of each step, or log density at each time: (users, 2, times, WIDTH).
 
-    `times` ascend. `moving` says that the collapse, or the derivative by it, matters. Users who are
-    `alike` share one length of move, which keeps the table smooth across them.
+    `times` ascend. `moving` says that the collapse, or the derivative by it, matters. Entries past
+    a user's `latest` time may be left at 0. Without it the users form a lattice, and share one
+    length of move so that the table is smooth across them.
     """
-    out = np.empty((len(users), 2, len(times), WIDTH))
-    common = clock.step or (_move_length(users) if alike else 0.0)
+    out = np.zeros((len(users), 2, len(times), WIDTH))
+    common = clock.step or (_move_length(users, times[-1]) if latest is None else 0.0)
 
     @cache
-    def plan(h: float) -> tuple[int, NDArray[np.int64], Floats | None]:
+    def plan(h: float, end: int) -> tuple[int, NDArray[np.int64], Floats | None]:
         if moving or clock.step:
-            return len(times) * moving, np.rint(times / h).astype(np.int64), None
-        early = int(np.searchsorted(times, _EARLY * h))
-        return early, *_stencils(times[early:] / h)
+            return end * moving, np.rint(times[:end] / h).astype(np.int64), None
+        early = int(np.searchsorted(times[:end], _EARLY * h))
+        return early, *_stencils(times[early:end] / h)
 
     def solve(group: NDArray[np.intp]) -> None:
-        members = users[group]
-        h = common or _move_length(members[:1])
-        early, moves, matrix = plan(h)
-        job = (members, clock.step, h, _rules_for(members[0], clock, h, times[-1]))
+        members, last = users[group], times[-1] if latest is None else latest[group].max()
+        h, end = (
+            common or _move_length(members[:1], last),
+            int(np.searchsorted(times, last, "right")),
+        )
+        early, moves, matrix = plan(h, end)
+        job = (members, clock.step, h, _rules_for(members[0], clock, h, last))
         if early:
             table = np.empty((len(group), 2, early, WIDTH))
             chain.forward(*job, times[:early], table, clock.hyperbolic, moving)
             out[group, :, :early] = table
-        if early < len(times):
+        if early < end:
             table = np.empty((len(group), 2, len(moves), WIDTH))
             chain.backward(*job, moves, table)
-            out[group, :, early:] = table if matrix is None else matrix @ table
+            out[group, :, early:end] = table if matrix is None else matrix @ table
 
     mapper(solve, _groups(users))
     return out
