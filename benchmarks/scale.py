@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from harness import Targets
 
 CAMPAIGN_ROWS = 10_000
 MEGABYTES, GROWTH, OVERHEAD = 1500, 11.0, 1.5
@@ -32,10 +33,8 @@ class Run(NamedTuple):
         return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.megabytes:,.0f} MB"
 
 
-class Line(NamedTuple):
-    name: str
-    measured: object
-    most: float | None = None
+def at_most(targets: Targets, name: str, value: float, most: float) -> None:
+    targets.report(f"  {name}", f"{value:,.2f} (at most {most:g})", value <= most)
 
 
 def command(*arguments: object, statuses: tuple[int, ...] = (0,)) -> Run:
@@ -62,20 +61,20 @@ def one_size(folder: Path, rows: int, predict: bool) -> dict[str, Run]:
     return runs
 
 
-def large(folder: Path, rows: int, predict: bool) -> Iterator[Line]:
+def large(targets: Targets, folder: Path, rows: int, predict: bool) -> None:
     one_size(folder, 20_000, predict)  # Compiles the kernels.
     few, many = (one_size(folder, size, predict) for size in (rows // 10, rows))
     for name in many:
-        yield Line(f"{name}, {rows // 10:,} rows", few[name])
-        yield Line(f"{name}, {rows:,} rows", many[name])
+        targets.report(f"{name}, {rows // 10:,} rows", str(few[name]))
+        targets.report(f"{name}, {rows:,} rows", str(many[name]))
         if name == "fit":
-            yield Line("  peak memory, MB", many[name].megabytes, MEGABYTES)
-            yield Line("  ratio of times", many[name].seconds / few[name].seconds, GROWTH)
+            at_most(targets, "peak memory, MB", many[name].megabytes, MEGABYTES)
+            at_most(targets, "ratio of times", many[name].seconds / few[name].seconds, GROWTH)
         else:
-            yield Line("  ratio of memory", many[name].megabytes / few[name].megabytes, FLAT)
+            at_most(targets, "ratio of memory", many[name].megabytes / few[name].megabytes, FLAT)
 
 
-def groups(folder: Path, campaigns: int, model: str) -> Iterator[Line]:
+def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
     """Campaigns are interleaved in the file. One by one, each is already a table in memory."""
     import numpy as np
     import pyarrow.parquet as pq
@@ -96,36 +95,26 @@ def groups(folder: Path, campaigns: int, model: str) -> Iterator[Line]:
     together, cores = command("fit", data, *options, statuses=(0, 3)), choose_device("cpu").threads
     if pq.read_table(folder / "fits.parquet")["error"].drop_null():
         sys.exit("Some campaigns could not be fitted.")
-    yield Line(f"{campaigns:,} campaigns one by one, one thread", f"{alone:.1f} s")
-    yield Line(f"fit --by, {cores} cores", together)
-    yield Line("  ratio to one by one / cores", together.seconds * cores / alone, OVERHEAD)
+    targets.report(f"{campaigns:,} campaigns one by one, one thread", f"{alone:.1f} s")
+    targets.report(f"fit --by, {cores} cores", str(together))
+    at_most(targets, "ratio to one by one / cores", together.seconds * cores / alone, OVERHEAD)
 
 
-def report(line: Line) -> bool:
-    """Print the line, and say whether it meets its target."""
-    text, met = str(line.measured), True
-    if line.most is not None and isinstance(line.measured, float):
-        met = line.measured <= line.most
-        text = f"{line.measured:,.2f} (at most {line.most:,g}: {'met' if met else 'MISSED'})"
-    print(f"{line.name:<42}{text}", flush=True)
-    return met
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Time a large fit, and a fit of many groups.")
     parser.add_argument("--rows", type=int, default=100_000_000, help="of the large fit; 0 skips")
     parser.add_argument("--campaigns", type=int, default=1000, help="of 10,000 rows; 0 skips")
     parser.add_argument("--model", default="two-stage", help="for each campaign")
     parser.add_argument("--predict", action="store_true", help="also measure predict")
-    arguments, met = parser.parse_args(), []
+    arguments, targets = parser.parse_args(), Targets()
     with tempfile.TemporaryDirectory() as name:
         # A child's peak memory starts from its parent's, so nothing is imported before this.
         if arguments.rows:
-            met += map(report, large(Path(name), arguments.rows, arguments.predict))
+            large(targets, Path(name), arguments.rows, arguments.predict)
         if arguments.campaigns:
-            met += map(report, groups(Path(name), arguments.campaigns, arguments.model))
-    return int(not all(met))
+            groups(targets, Path(name), arguments.campaigns, arguments.model)
+    targets.finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

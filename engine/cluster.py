@@ -135,9 +135,14 @@ def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
 
 
 def _client(address: str) -> Any:
-    from distributed import Client
+    from distributed import Client, Security
+    from distributed.comm.addressing import get_address_host
 
-    try:
+    try:  # A Client that meets either of these faults prints a traceback as it is dropped.
+        get_address_host(address)
+        secure = address.startswith(("tls:", "wss:"))
+        if secure and not Security().get_connection_args("client")["ssl_context"]:
+            raise DeviceError(f"{address} needs certificates: set Dask's distributed.comm.tls.")
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError):
         raise DeviceError(

@@ -19,7 +19,7 @@ from .device import Cpu
 from .diagnosis import dominant_rows
 from .estimate import Estimation, Problem
 from .example import example_campaign
-from .fit_settings import FitSettings as FitSettings
+from .fit_settings import FitSettings
 from .models import ModelLike, as_model
 from .oversample import gather_sample
 from .reader import Reader
@@ -140,12 +140,14 @@ def _examine(
     problem: Problem, found: Estimation, settings: FitSettings, notes: list[str]
 ) -> dict[str, Any]:
     """Look for rows that dominate an exact fit, and check it against simulated paths."""
-    if settings.method != "exact" or not found.diagnosis.converged:
+    if settings.method != "exact":
         return {}
     data, theta = problem.data, found.summit.theta
     task = Summation(data.scaling.layout, found.objective.law, theta, Depth.GRADIENT)
     notes += dominant_rows(task, data.pilot, problem.device, found.diagnosis.bread, data.census)
-    check = estimate.check(problem, theta, settings.seed) if settings.check else {}
-    if check and not check["agrees"]:
+    if not (settings.check and found.diagnosis.converged):
+        return {}
+    check = estimate.check(problem, theta, settings.seed)
+    if not check["agrees"]:
         notes.append("Simulated paths disagree with the exact likelihood: do not trust this fit.")
     return check

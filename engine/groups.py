@@ -20,7 +20,7 @@ from . import progress
 from .checkpoint import Checkpoint
 from .device import Cpu
 from .example import example_campaign
-from .fit_settings import FitSettings
+from .fit_settings import MEMORY, FitSettings
 from .fitting import admitted, fit_data
 from .group_fits import GroupFits as GroupFits
 from .models import ModelLike
@@ -71,8 +71,7 @@ def fit_by(
         source = open_source(example_campaign() if data is None else data)
         with partitioned(source, names, _columns(source, job.model), settings.budget) as groups:
             keys = groups.keys()
-            identity = (job, keys.column_names, groups.digest.hexdigest(), __version__)
-            checkpoint = Checkpoint(settings.checkpoint, *identity)
+            checkpoint = _checkpoint(job.model, settings, groups)
             outcomes = _outcomes(job, groups, keys.num_rows, settings, workers, checkpoint)
     results = [x if isinstance(x, str) else Fit(FitRecord.from_dict(x)) for x in outcomes]
     fits = GroupFits.of(keys, results)
@@ -92,6 +91,12 @@ def _columns(source: Source, model: Model) -> list[str]:
         elif isinstance(given, dict):
             expressions += [x for key in given for x, _ in table_column(key, source.names).pieces]
     return needed_columns(source, model, "required", expressions)
+
+
+def _checkpoint(model: Model, settings: FitSettings, groups: Partition) -> Checkpoint:
+    """A run that ran out of memory can go on with a smaller budget."""
+    options = replace(settings.portable, memory=MEMORY)
+    return Checkpoint(settings.checkpoint, model, options, groups.digest.hexdigest(), __version__)
 
 
 def _outcomes(

@@ -20,7 +20,7 @@ from ..data_schema.names import shown
 from ..data_schema.sources import Source
 from . import progress
 
-MAX_GROUPS = 1_000_000
+MAX_GROUPS = 250_000
 Key = tuple[Any, ...]
 
 
@@ -31,11 +31,12 @@ class Partition:
         self._by, self._columns, self._folder = by, columns, folder
         self._numbers: dict[Key, int] = {}
         self._held: dict[int, pa.Table] = {}
-        self.digest = hashlib.sha256()
+        self.digest = hashlib.sha256(repr((by.names, columns)).encode())
 
     def keys(self) -> pa.Table:
         """A row for each group."""
-        return pa.table(list(map(list, zip(*self._numbers, strict=True))), schema=self._by)
+        kinds = [(f.name, pa.float32() if f.type == pa.float16() else f.type) for f in self._by]
+        return pa.table(list(map(list, zip(*self._numbers, strict=True))), schema=pa.schema(kinds))
 
     def file(self, number: int) -> Path:
         return self._folder / f"{number}.arrows"
@@ -78,7 +79,7 @@ class Partition:
         keys = {str(i): _key_column(table[name]) for i, name in enumerate(self._by.names)}
         numbered = pa.table(keys | {"row": np.arange(table.num_rows)})
         groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
-        if groups.num_rows > MAX_GROUPS:
+        if max(groups.num_rows, len(self._numbers)) > MAX_GROUPS:
             raise DataError(
                 f"There are more than {MAX_GROUPS:,} groups. Group by a coarser column."
             )

@@ -10,7 +10,7 @@ from ..data_schema.rows import Rows
 from ..data_schema.sources import Source
 from . import progress
 from .blocks import Block, Scaling
-from .census import Census as Census
+from .census import Census
 from .device import Cpu
 from .reader import Reader
 

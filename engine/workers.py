@@ -18,6 +18,7 @@ from . import progress
 from .checkpoint import Checkpoint
 from .device import Cpu
 from .settings import computing
+from .users import InfeasibleError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,7 +39,11 @@ class Workers(Protocol):
 def perform(job: Job[T, R], item: T, device: Cpu) -> R:
     """One job, in whichever process. Its stages are not those of the whole work."""
     with progress.listening(), computing():
-        return job(item, device)
+        try:
+            return job(item, device)
+        except InfeasibleError as error:  # Not for `computing` to word: the search steps back.
+            infeasible = error
+    raise infeasible
 
 
 def resumable(

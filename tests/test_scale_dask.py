@@ -15,6 +15,7 @@ from test_scale_rows import HELD, MODEL, STREAMED, assert_same, campaign, fit, w
 import ddm_engine as ddm
 from ddm_engine.data_schema.parts import ParquetPart
 from ddm_engine.engine import cluster, progress
+from ddm_engine.engine.users import InfeasibleError
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 psutil = pytest.importorskip("psutil", reason="comes with the dask extra")
@@ -97,6 +98,14 @@ def test_a_workers_error_reaches_the_user(client, tmp_path):
         fit(tmp_path, MODEL.replace(weight="w"), scheduler=client, memory=STREAMED)
 
 
+def test_a_search_learns_that_a_point_is_infeasible(client):
+    def refuse(item, device):
+        raise InfeasibleError("no chance")
+
+    with cluster.connected(client, "cpu") as workers, pytest.raises(InfeasibleError):
+        list(workers.results([workers.submit(refuse, 0)]))
+
+
 def test_the_command_takes_an_address(client, path):
     arguments = (path, "-m", "leaky", "--by", "site")
     result = run(*arguments, "--scheduler", client.scheduler.address)
@@ -128,8 +137,11 @@ def impatient(monkeypatch):
 def test_an_unreachable_scheduler_is_an_error(path, impatient):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(ddm.DeviceError, match="Cannot reach a Dask scheduler"):
-            fit(path, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+        for scheme in ("tcp", "misspelt"):
+            with pytest.raises(ddm.DeviceError, match="Cannot reach a Dask scheduler"):
+                fit(path, scheduler=f"{scheme}://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(ddm.DeviceError, match="needs certificates"):
+            fit(path, scheduler=f"tls://127.0.0.1:{closed.getsockname()[1]}")
     with pytest.raises(ddm.DeviceError, match="must be an address"):
         fit(path, scheduler=8786)
 

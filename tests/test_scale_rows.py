@@ -129,6 +129,11 @@ def test_each_kind_of_fit_streams(changes, options):
     assert found.record.rows + sum(found.left_out.values()) == ROWS
 
 
+def test_nineteen_parameters_stream():
+    table = ddm.example_campaign(60_000)
+    assert_same(fit(table, "campaign", memory=STREAMED), fit(table, "campaign"))
+
+
 def test_the_pilot_respects_the_earliest_time():
     table = campaign(ROWS, TRUTH.replace(step=None, gamma1=0, ndt=0.4))
     time = table["response_time"].to_numpy().copy()
