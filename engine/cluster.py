@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from .. import __version__
 from ..data_schema.errors import DeviceError
@@ -63,6 +64,8 @@ class Cluster:
     client: Any
     seating: _Seating
     threads: int
+    futures: WeakSet[Any] = field(default_factory=WeakSet)
+    """Those that are still in use."""
 
     @property
     def workers(self) -> int:
@@ -71,7 +74,14 @@ class Cluster:
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with warnings.catch_warnings():  # Scattered data would be lost with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *arguments, pure=False)
+            future = self.client.submit(function, *arguments, pure=False)
+        self.futures.add(future)
+        return future
+
+    def release(self) -> None:
+        """Drop the waiting tasks and the rows that workers keep, whoever still refers to them."""
+        for future in list(self.futures):
+            future.release()
 
     def submit(self, job: Any, item: Any) -> Any:
         """A future of `job(item, device)`. Either argument may be a future."""
@@ -123,7 +133,9 @@ def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
         if not isinstance(scheduler, Client) or scheduler.status != "running":
             raise DeviceError("scheduler must be an address, or a Dask Client that is running.")
         try:
-            yield _surveyed(scheduler, device)
+            cluster = _surveyed(scheduler, device)
+            stack.callback(cluster.release)
+            yield cluster
         except KilledWorker:
             raise DeviceError(
                 "Several Dask workers died on one task, perhaps for want of memory. Lower --memory."

@@ -84,7 +84,7 @@ class Reader:
         batches = zip(source.tables(self.encoder.columns(source), size), count(first_row, size))
         width = max(int(min(device.threads, self.budget / (_COPIES * size * self.row_bytes))), 1)
         try:
-            for result, rows in _overlapped(run, batches, device, width):
+            for result, rows in _overlapped(run, batches, Cpu(width)):
                 progress.tick(rows / total)
                 yield result
         except DataError:  # Read in turn, a batch's error gains the name of the file at fault.
@@ -92,11 +92,12 @@ class Reader:
             raise
 
 
-def _overlapped(
-    function: Callable[[T], R], items: Iterable[T], device: Cpu, width: int
-) -> Iterator[R]:
-    """`width` items are worked on while the next are read."""
-    remaining = iter(items)
+def _overlapped(function: Callable[[T], R], items: Iterable[T], device: Cpu) -> Iterator[R]:
+    """An item for each thread is worked on while the next are read.
+
+    Taking turns among more threads would not do: each keeps the memory that it has freed.
+    """
+    remaining, width = iter(items), device.threads
     group = list(islice(remaining, width))
     while group:
         results = device.each(function, group)

@@ -12,10 +12,12 @@ import ddm_engine as ddm
 from ddm_engine.data_schema.encoder import Encoder
 from ddm_engine.data_schema.parts import ParquetPart
 from ddm_engine.data_schema.sources import open_source
+from ddm_engine.engine import extension
 from ddm_engine.engine.device import Cpu
 from ddm_engine.engine.reader import Reader
 from ddm_engine.engine.reading import gather
 from ddm_engine.engine.sample import Resident, Streamed
+from ddm_engine.engine.search import newton_matrix
 from ddm_engine.engine.sums import Depth
 
 ROWS = 50_000
@@ -132,6 +134,21 @@ def test_each_kind_of_fit_streams(changes, options):
 def test_nineteen_parameters_stream():
     table = ddm.example_campaign(60_000)
     assert_same(fit(table, "campaign", memory=STREAMED), fit(table, "campaign"))
+
+
+def test_a_start_at_the_optimum_still_ends_on_precise_gradients(monkeypatch):
+    """Passes over many rows come nearer than the error of the search's lattice."""
+    table, approach = ddm.example_campaign(60_000), extension._approach
+
+    def nearer(full, *rest):
+        theta = approach(full, *rest)
+        inverse = newton_matrix(full(theta, Depth.HESSIAN))
+        for _ in range(3):
+            theta = theta + inverse @ full(theta, Depth.GRADIENT).gradient
+        return theta
+
+    monkeypatch.setattr(extension, "_approach", nearer)
+    assert_same(fit(table, "campaign", memory=40), fit(table, "campaign"))
 
 
 def test_the_pilot_respects_the_earliest_time():
