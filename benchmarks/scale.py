@@ -29,8 +29,12 @@ class Run(NamedTuple):
     cpu_seconds: float
     megabytes: float
 
+    @property
+    def times(self) -> str:
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU"
+
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.megabytes:,.0f} MB"
+        return f"{self.times}, {self.megabytes:,.0f} MB"
 
 
 def at_most(targets: Targets, name: str, value: float, most: float) -> None:
@@ -96,7 +100,7 @@ def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
     if pq.read_table(folder / "fits.parquet")["error"].drop_null():
         sys.exit("Some campaigns could not be fitted.")
     targets.report(f"{campaigns:,} campaigns one by one, one thread", f"{alone:.1f} s")
-    targets.report(f"fit --by, {cores} cores", str(together))
+    targets.report(f"fit --by, {cores} cores", together.times)
     at_most(targets, "ratio to one by one / cores", together.seconds * cores / alone, OVERHEAD)
 
 
