@@ -1,6 +1,7 @@
 """The `ddm-engine` command. Commands import the engine only when they run."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -37,6 +38,7 @@ def _about(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `kill` cleans up too.
     try:
         app()
     except DDMError as error:

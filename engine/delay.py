@@ -15,10 +15,10 @@ def soften(elapsed: Dual, onset: float) -> tuple[Dual, Dual]:
     ndt at any row's own time would have an infinite likelihood. The softplus rounds that edge off.
     It is a change of variable, and does nothing to a time 20 onsets or more past ndt.
     """
-    x = dual.clip(elapsed / onset, -60)
+    x = dual.clip(elapsed / onset, -25)
     time = np.logaddexp(x.value, 0)
     softened = x.chain(time, np.exp(x.value - time))
-    return softened * onset, dual.exp(x - softened) * (x.value > -60)
+    return softened * onset, dual.exp(x - softened) * (x.value > -25)
 
 
 def harden(time: Floats, onset: float) -> Floats:

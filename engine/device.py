@@ -157,6 +157,8 @@ class Cuda(Cpu):
 
     blocks: int = 32_768
     """Blocks in a launch, about: several waves on the largest GPUs."""
+    paths_per_thread: int = 64
+    """At least, where there are enough: over many paths, the threads' loads even out."""
     name = "cuda"
 
     def histograms(self, job: Paths, bins: int) -> NDArray[np.uint32]:
@@ -166,8 +168,9 @@ class Cuda(Cpu):
             pieces = _pieces(job, 1000 * _TASK_STEPS, 1)
             for users, paths in pieces:
                 rules, ids, seed, first, count = _arguments(job, users, paths)
-                # Enough blocks to fill the GPU, while each thread has many paths to even out.
-                shares = max(min(self.blocks // len(ids), count // (64 * gpu.THREADS)), 1)
+                shares = max(
+                    min(self.blocks // len(ids), count // (self.paths_per_thread * gpu.THREADS)), 1
+                )
                 part = send(counts[users])
                 kernel[(len(ids), shares), gpu.THREADS](
                     send(rules), send(ids), seed, first, count, part

@@ -4,15 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data_schema.rows import LOWER, UNDECIDED, UPPER
 from .blocks import Block, Scaling
-from .census import Census
-from .device import Cpu
 from .dual import Floats
 from .search import FLAT, RUN_AWAY, Objective, Summit, newton_matrix, principal_axes
-from .sums import Depth, Summation, Sums
+from .sums import Depth, Sums
 
-_SIDES = {LOWER: "lower", UPPER: "upper", UNDECIDED: "undecided"}
 _VANISHING = ("ndt", "ndt_range", "start_range", "mu1_sd", "lapse")  # Zero is a model of its own.
 
 
@@ -133,29 +129,17 @@ def diagnose(objective: Objective, summit: Summit, scaling: Scaling, pilot: Bloc
     )
 
 
+def vague(objective: Objective, diagnosis: Diagnosis) -> bool:
+    """Whether a positive parameter is known to no better than a factor of two or so.
+
+    One that has come close to zero has next to no slope on its log scale, and may be stuck there.
+    """
+    variances = np.diag(diagnosis.bread) * objective.mass / objective.size
+    return bool((objective.layout.curved & (diagnosis.unsure | (variances > 0.5))).any())
+
+
 def misfit(sums: Sums, size: float) -> bool:
     """Whether the scores' spread is far from the curvature, as it is when a model fits poorly."""
     ratios = np.linalg.eigvals(newton_matrix(sums) @ sums.outer).real
     ratios = ratios[ratios > 1e-6]
     return bool(abs(np.log(ratios)).max(initial=0) > 0.25 + 12 * np.sqrt(len(ratios) / size))
-
-
-def dominant_rows(
-    task: Summation, block: Block, device: Cpu, bread: Floats, census: Census
-) -> list[str]:
-    """A note on rows that each move the estimates by several standard errors."""
-    if task.layout.model.uses("lapse") or census.count < 50 * len(task.theta):
-        return []
-    influence = task.influence(block, device, bread * census.size / census.mass)
-    rows = np.flatnonzero(influence > 2.0)
-    if not len(rows):
-        return []
-    rows = rows[np.argsort(-influence[rows])]
-    shown = ", ".join(
-        f"row {block.row[i] + 1:,} ({_SIDES[block.side[i]]}, {block.time[i]:.4g} s)"
-        for i in rows[:5]
-    )
-    return [
-        f"A few rows dominate the fit: {shown}{', and others' * (len(rows) > 5)}. If they are "
-        'accidents, add lapse = "~ 1" to the model, or leave them out with where or a window.'
-    ]

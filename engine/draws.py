@@ -87,7 +87,7 @@ def draw(
         kept = np.arange(len(todo)), unseen(times).argmin(1)
         side[todo], time[todo] = sides[kept], times[kept]
         todo, first = todo[unseen(times[kept])], first + count
-    if observation.onset:
+    if observation.onset and not users.uses("ndt_range"):  # A range blurs far more by itself.
         ndt = users.natural("ndt").value
         time = ndt + harden(time - ndt, observation.onset)
     if (late := time > limit).any():

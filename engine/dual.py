@@ -95,7 +95,9 @@ def growth(x: Dual) -> Dual:
     """(e^x - 1) / x."""
     v = np.asarray(x.value)
     value = rules.growth(v)
-    return x.chain(value, np.where(abs(v) < 1e-5, 0.5 + v / 3, value + (1 - value) / v))
+    return x.chain(
+        value, np.where(abs(v) < 1e-5, 0.5 + v / 3, value + (1 - value) / np.where(v, v, 1))
+    )
 
 
 def where(condition: Any, a: Dual, b: Dual | float) -> Dual:

@@ -12,7 +12,7 @@ from . import progress, rounds
 from .checkpoint import Checkpoint
 from .crosscheck import crosscheck
 from .device import Cpu
-from .diagnosis import Diagnosis, diagnose, misfit
+from .diagnosis import Diagnosis, diagnose, misfit, vague
 from .dual import Floats
 from .exact import Exact
 from .extension import extend
@@ -78,38 +78,53 @@ class Problem:
     def starts(self) -> list[Floats]:
         return starting_points(self.data.scaling, self.data.pilot, self.data.census.earliest)
 
+    def steadied(self, summit: Summit) -> Summit:
+        """Where the density sets in sharply after ndt, single rows bend the likelihood."""
+        return summit._replace(sums=cautious(summit.sums)) if self.observation.onset else summit
+
     def diagnose(self, objective: Objective, summit: Summit) -> Diagnosis:
         return diagnose(objective, summit, self.data.scaling, self.data.pilot)
+
+
+def _reassuring(objective: Objective, found: list[tuple[Summit, Diagnosis]]) -> bool:
+    if len(found) != 1:
+        return False
+    summit, diagnosis = found[0]
+    doubtful = misfit(summit.sums, objective.size) or vague(objective, diagnosis)
+    return diagnosis.converged and not doubtful
 
 
 def _best_summit(problem: Problem) -> tuple[Summit, Diagnosis]:
     """Climb from Lemma 1. If that ends badly, or the model fits poorly, try further starts."""
     objective, failure = problem.pilot, None
     found: list[tuple[Summit, Diagnosis]] = []
-    for start in problem.starts():
+    for tried, start in enumerate(problem.starts()):
+        known = [summit for summit, diagnosis in found if diagnosis.converged]
+        if tried == 1 + bool(objective.layout.model.initial) and _reassuring(objective, found):
+            break
         try:
-            known = [summit for summit, diagnosis in found if diagnosis.converged]
             theta = climb(replace(objective, known=known), start, problem.optimizer)
             gains = [objective(theta, Depth.VALUE).value - summit.sums.value for summit in known]
-            if gains and min(gains) * objective.size / objective.mass < 0.01:
-                continue
-            summit = polish(objective, theta)
+            if not gains or min(gains) * objective.size / objective.mass > 0.01:
+                summit = problem.steadied(polish(objective, theta))
+                found.append((summit, problem.diagnose(objective, summit)))
         except KnownSummit:
             continue
         except InfeasibleError as error:
             failure = failure or error
-            continue
-        found.append((summit, diagnosis := problem.diagnose(objective, summit)))
-        if len(found) == 1 and diagnosis.converged and not misfit(summit.sums, objective.size):
-            break
     if not found:
         raise _no_start(problem, failure)
-    return max(found, key=lambda pair: (pair[1].converged, pair[0].sums.value))
+    summit, diagnosis = max(found, key=lambda pair: (pair[1].converged, pair[0].sums.value))
+    rivals = [s.sums.value for s, _ in found if s.sums.decided > 0.5 * summit.sums.decided]
+    if (max(rivals) - summit.sums.value) * objective.size / objective.mass > 1:
+        note = "This is a local optimum: another start rose higher, but never settled."
+        diagnosis = replace(diagnosis, notes=[*diagnosis.notes, note])
+    return summit, diagnosis
 
 
 def _no_start(problem: Problem, failure: Exception | None) -> Exception:
     model = problem.data.scaling.layout.model
-    if model.uses("ndt") and not model.uses("lapse") and ("ndt" not in model.free or model.initial):
+    if model.uses("ndt") and not model.uses("lapse") and "ndt" not in model.free:
         return DataError(
             f"The search cannot start: {failure}. The earliest time is "
             f"{problem.data.census.earliest:g} s; "
@@ -125,6 +140,7 @@ def exact(problem: Problem) -> Estimation:
     summit, diagnosis = _best_summit(problem)
     if not problem.data.whole:
         summit = extend(problem.full, problem.pilot, summit, problem.optimizer, 3e-7)
+        summit = problem.steadied(summit)
         diagnosis = problem.diagnose(problem.full, summit)
     return Estimation(problem.full, summit, diagnosis, summit.sums.value)
 

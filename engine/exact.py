@@ -140,13 +140,13 @@ class Exact:
             user = user if delays.shape[1] > 1 else np.zeros_like(user)
             return Dual(time - delays[:, user] * step), chance[:, user]
         middle, spread = time - per_row(ndt, user), per_row(spread, user)
-        if onset := self.observation.onset:
-            return soften(middle[None], onset)
+        onset = self.observation.onset
         if not ranged:
-            return middle, None
+            return soften(middle[None], onset) if onset else (middle, None)
         nodes, weights = passage.gauss(_DELAY_NODES)
         # In the root of time, which is smooth even where a start can lie at a barrier.
-        high, low = (dual.clip(middle + half, 1e-30) ** 0.5 for half in (spread / 2, -spread / 2))
+        ends = (middle + half for half in (spread / 2, -spread / 2))
+        high, low = ((soften(x, onset)[0] if onset else dual.clip(x, 1e-30)) ** 0.5 for x in ends)
         roots = low + (high - low) * nodes[:, None]
         return roots * roots, roots * ((high - low) / spread) * (2 * weights[:, None])
 

@@ -16,10 +16,10 @@ from . import estimate, moments, progress
 from .bootstrap import DRAWS, bootstrap_covariance
 from .checkpoint import Checkpoint
 from .device import Cpu
-from .diagnosis import dominant_rows
 from .estimate import Estimation, Problem
 from .example import example_campaign
 from .fit_settings import FitSettings
+from .influence import dominant_rows
 from .models import ModelLike, as_model
 from .oversample import gather_sample
 from .reader import Reader
@@ -28,7 +28,6 @@ from .recording import analytic_covariance, record_of
 from .results import Fit
 from .sample import Data, Sample
 from .settings import computing
-from .sums import Depth, Summation
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -143,8 +142,7 @@ def _examine(
     if settings.method != "exact":
         return {}
     data, theta = problem.data, found.summit.theta
-    task = Summation(data.scaling.layout, found.objective.law, theta, Depth.GRADIENT)
-    notes += dominant_rows(task, data.pilot, problem.device, found.diagnosis.bread, data.census)
+    notes += dominant_rows(found.objective, theta, data.pilot, problem.device)
     if not (settings.check and found.diagnosis.converged):
         return {}
     check = estimate.check(problem, theta, settings.seed)

@@ -41,9 +41,7 @@ class Observation:
     @classmethod
     def of(cls, model: Model, latest: float | None) -> Observation:
         clock = Clock(model.step or 0.0, model.bound_shape == "hyperbolic")
-        sharp = (
-            model.two_stage and model.uses("ndt") and not (model.step or model.uses("ndt_range"))
-        )
+        sharp = model.two_stage and model.uses("ndt") and not model.step
         return cls(clock, model.window, model.deadline, model.limit or latest, ONSET * sharp)
 
     @property

@@ -1,5 +1,6 @@
 """The exact law of choice and decision time for a few users."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from .device import Cpu
 from .dual import Dual, Floats
 from .users import InfeasibleError, Process, Users
 
-_BATCH = 1_000_000  # Entries of a table that are solved at once.
+_BATCH = 250_000  # Entries of a table that are solved at once.
 
 
 @cache
@@ -38,9 +39,15 @@ def plain_density(process: Process, side: Floats, time: Dual, device: Cpu) -> Du
 
 def _start_nodes(process: Process, clock: Clock) -> tuple[Dual, Dual]:
     """Starts across `start_range`, and their log weights: (users, nodes)."""
-    reach = np.max(process.start_range.value * process.bound.value)
-    pull = np.max(abs(process.drift.value)) + 3 / np.sqrt(clock.step or np.inf)
-    nodes, weights = gauss(int(min(10 + 12 * process.start_range.value.max() + reach * pull, 64)))
+    bound, spread = process.bound.value, process.start_sd.value * process.bound.value
+    reach = process.start_range.value * bound
+    room = np.maximum(1 - abs(process.start.value) - process.start_range.value / 2, 0.15) * bound
+    # Across the range, a density that matters falls by at most e^-fall, and has this many bumps.
+    fall = reach * (
+        7 / np.sqrt(spread**2 + (clock.step or room**2 / 50)) + abs(process.drift.value)
+    )
+    bumps = reach / np.sqrt(spread**2 + (clock.step or room**2))
+    nodes, weights = gauss(int(min(np.max(4 + 1.9 * np.sqrt(fall) + 0.8 * bumps), 128)))
     low, high = process.start - process.start_range / 2, process.start + process.start_range / 2
     if not clock.step:  # A point start beyond a barrier adds nothing to the density.
         point = process.start_sd.value == 0
@@ -60,7 +67,8 @@ def _drift_nodes(process: Process, latest: float) -> tuple[Dual, Floats]:
 
 def _solve(
     process: Process, n: int, times: Floats, clock: Clock, device: Cpu, latest: Floats | None
-) -> Dual:
+) -> tuple[Floats, Sequence[Dual]]:
+    """The table and its partial derivatives, (1 + arguments, n, 2, times), and those arguments."""
     moving = bool(process.collapse.slopes or process.collapse.value.any())
     try:
         table = solver.log_masses(process.array(n), times, clock, moving, device.map, latest)
@@ -69,8 +77,40 @@ def _solve(
             "the barriers are more than 450 standard deviations of a step from the middle; "
             "use a longer step or the continuous clock, and a collapse that is not negative"
         ) from None
-    lanes = np.moveaxis(table, -1, 0)
-    return dual.compose(lanes[0], lanes[1:7], [x[:, None, None] for x in process[:6]])
+    return np.moveaxis(table, -1, 0)[:7], process[:6]
+
+
+def _solve_plain(
+    process: Process, n: int, times: Floats, device: Cpu
+) -> tuple[Floats, Sequence[Dual]]:
+    """As `_solve`, by the closed form."""
+    arguments = (process.drift, process.bound, process.start, process.drift_sd)
+    values = [np.array([[-1.0], [1.0]]), times, *(x.value[:, None, None] for x in arguments)]
+    table = np.delete(device.densities(values, 6), 1, axis=0)
+    return np.broadcast_to(table, (5, n, 2, len(times))), arguments
+
+
+def _mix(table: Floats, arguments: Sequence[Dual], weight: Dual) -> Dual:
+    """Average each user's run of table rows, whose log weights have shape (users, run)."""
+    n, run = weight.value.shape
+    logs = table[0].reshape(n, run, -1) + weight.value[:, :, None]
+    top = np.maximum(logs.max(1), -1e300)
+    shares = np.exp(logs - top[:, None])
+    total = shares.sum(1)
+    out = Dual(np.log(total) + top)
+    for partial, argument in zip(
+        [1.0, *table[1:]], [weight.linear(np.ravel), *arguments], strict=True
+    ):
+        if names := list(argument.slopes):
+            slopes = np.broadcast_to(dual.channels(argument, names)[1:], (len(names), n * run))
+            felt = (shares.reshape(table[0].shape) * partial).reshape(n, run, -1)
+            sums = (
+                slopes.reshape(-1, n, run).swapaxes(0, 1)
+                @ felt
+                / np.maximum(total, 1e-300)[:, None]
+            )
+            out = out + Dual(0.0, dict(zip(names, sums.swapaxes(0, 1), strict=True)))
+    return out.linear(lambda x: x.reshape(n, 2, -1))
 
 
 def log_masses(
@@ -102,16 +142,15 @@ def log_masses(
         grid = grid._replace(drift=drift[:, :, None], start=start[:, None, :])
         process = Process(*(x.linear(lambda v: np.broadcast_to(v, shape).ravel()) for x in grid))
     if plain:
-        spread = Process(*(x[:, None, None] for x in process))
-        table = plain_density(spread, np.array([[-1.0], [1.0]]), Dual(times), device)
-        table = table.linear(lambda v: np.broadcast_to(v, (users.n * mixed, 2, len(times))))
+        table, arguments = _solve_plain(process, users.n * mixed, times, device)
     else:
         latest = None if latest is None else latest.repeat(mixed)
-        table = _solve(process, users.n * mixed, times, clock, device, latest)
+        table, arguments = _solve(process, users.n * mixed, times, clock, device, latest)
     if mixed == 1:
-        return table
-    weight = weight.linear(lambda v: np.broadcast_to(v, shape).reshape(users.n, -1, 1, 1))
-    return dual.log_sum(table.linear(lambda v: v.reshape(users.n, mixed, 2, -1)) + weight, 1)
+        return dual.compose(table[0], table[1:], [x[:, None, None] for x in arguments])
+    return _mix(
+        table, arguments, weight.linear(lambda v: np.broadcast_to(v, shape).reshape(users.n, -1))
+    )
 
 
 def _beyond(x: Dual, sd: Dual, width: Dual) -> Dual:

@@ -84,7 +84,7 @@ def principal_axes(outer: Floats) -> tuple[Floats, Floats]:
     return values, vectors / scale[:, None]
 
 
-def _whitener(outer: Floats, damping: float) -> Floats:
+def whitener(outer: Floats, damping: float) -> Floats:
     """Columns along which one row's log-likelihood has about unit curvature."""
     values, axes = principal_axes(outer)
     return axes[:, values > FLAT] / np.sqrt(values[values > FLAT] + damping)
@@ -158,7 +158,7 @@ def climb(
     for _ in range(40):
         here = objective(theta, Depth.OUTER)
         outer = here.outer / objective.mass
-        slope = np.linalg.norm(_whitener(outer, 0.0).T @ here.gradient) / objective.mass
+        slope = np.linalg.norm(whitener(outer, 0.0).T @ here.gradient) / objective.mass
         gain = (here.value - previous) * objective.size / objective.mass
         slow = slow + 1 if gain < within**2 else 0
         if (
@@ -169,7 +169,7 @@ def climb(
             break
         damping = min(damping, slope**2 / 4) if slow == 0 else 0.05
         # A parameter near zero has scores near zero, which must not license a leap.
-        basis = _whitener(outer + np.diag(objective.layout.curved) * min(slope, 1.0) ** 2, damping)
+        basis = whitener(outer + np.diag(objective.layout.curved) * min(slope, 1.0) ** 2, damping)
         # Short rounds while whitening afresh pays; a long one lets BFGS learn what it misses.
         far, steepness = bool(gain > 2e-4 * objective.size or slope < steepness / 2), slope
         theta, previous, damping = (
@@ -197,7 +197,7 @@ class Summit(NamedTuple):
 
 def newton_matrix(sums: Sums) -> Floats:
     """The inverse of the information, over the identified directions, with any saddle turned up."""
-    basis = _whitener(sums.outer, 0.0)
+    basis = whitener(sums.outer, 0.0)
     values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
     axes = basis @ vectors
     return axes / np.maximum(abs(values), 1e-6) @ axes.T
@@ -206,10 +206,9 @@ def newton_matrix(sums: Sums) -> Floats:
 def cautious(sums: Sums) -> Sums:
     """In each direction, no more curvature than the scores' own spread vouches for.
 
-    A simulated Hessian is far noisier than simulated scores, and can invent a sharp peak on a
-    flat ridge.
+    A rough likelihood, such as a simulated one, can have a sharp little peak on a flat ridge.
     """
-    basis = _whitener(sums.outer, 0.0)
+    basis = whitener(sums.outer, 0.0)
     values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
     axes = sums.outer @ basis @ vectors
     return replace(sums, information=axes * np.minimum(values, 1.0) @ axes.T)
@@ -224,6 +223,7 @@ def polish(objective: Objective, theta: Floats, goal: float = 1e-7) -> Summit:
     while True:
         step = newton_matrix(curvature) @ here.gradient
         distance = float(np.sqrt(abs(step @ here.gradient) * per_mass))
+        loose = here is curvature
         stalled, stale = distance > last / 3, travelled > 0.1
         arrived = (distance < goal and last < np.inf) or (stalled and distance < 1e-3)
         if refreshed == 12 or (arrived and not stale):
@@ -241,6 +241,7 @@ def polish(objective: Objective, theta: Floats, goal: float = 1e-7) -> Summit:
         else:
             if not travelled:
                 break
-        last = distance
+        # The Hessian's own gradient is not the precise one, so it sets no standard for the next.
+        last = max(distance, 3e-3) if loose else distance
     sums = replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided)
     return Summit(theta, sums, distance)

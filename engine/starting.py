@@ -79,7 +79,7 @@ def _typical(layout: Layout, block: Block, earliest: float) -> dict[str, float]:
         "ndt": max(ndt, 0.51 * fixed.get("ndt_range", 0.0)),
         "ndt_range": 0.3 * ndt,
         "start": 0.0,
-        "start_range": 0.3,
+        "start_range": 0.5,
         "mu1_sd": 0.5 * noise / bound,
         "lapse": 0.02,
         "collapse": 0.1 / time,
@@ -98,10 +98,13 @@ def _coefficients(values: dict[str, float], scaling: Scaling, block: Block) -> F
         else:
             x = block.design[name]
             theta[at] = level * np.linalg.lstsq(x @ x.T, x.sum(1), rcond=1e-10)[0]
-    if not (initial := layout.model.initial):
-        return theta
+    return theta
+
+
+def _with_initial(theta: Floats, scaling: Scaling) -> Floats:
+    layout = scaling.layout
     shown = layout.reported(scaling.matrix @ theta)[0]
-    for name, value in initial.items():
+    for name, value in layout.model.initial.items():
         if name not in layout.names:
             raise ModelError(
                 f"[initial] names {name!r}, which is not estimated. "
@@ -112,7 +115,7 @@ def _coefficients(values: dict[str, float], scaling: Scaling, block: Block) -> F
 
 
 def starting_points(scaling: Scaling, block: Block, earliest: float) -> list[Floats]:
-    """Lemma 1's point, and then others that are tried when that one disappoints."""
+    """The user's point if there is one, Lemma 1's, and others for when the first disappoints."""
     base = _typical(scaling.layout, block, earliest)
     time, bound, leak, drift = base["time"], base["bound"], base["gamma0"], base["mu1"]
     lean, ranged = math.copysign(1.0, drift), "ndt_range" in scaling.layout.slices
@@ -132,9 +135,11 @@ def starting_points(scaling: Scaling, block: Block, earliest: float) -> list[Flo
             "collapse": 0.7 / time,
             "ndt": base["ndt"] * (1.2 if ranged else 1),
             "ndt_range": base["ndt"],
+            "start_range": 1.0,
         },
     ]
     points = {
         (x := _coefficients(base | change, scaling, block)).tobytes(): x for change in changes
     }
-    return list(points.values())
+    found = list(points.values())
+    return [_with_initial(found[0], scaling), *found] if scaling.layout.model.initial else found

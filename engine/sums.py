@@ -151,13 +151,3 @@ class Summation:
         if not np.isfinite(out).all():
             raise InfeasibleError("some rows have no chance under parameters next to these")
         return out
-
-    def influence(self, block: Block, device: Cpu, covariance: Floats) -> Floats:
-        """Roughly how far, in standard errors, each row moves the estimates."""
-        users = self.layout.users(block, block.users, self.theta, slopes=True)
-        log = self.law.score(block, users, device).log
-        slopes = {name: np.broadcast_to(x, len(block)) for name, x in log.slopes.items()}
-        squares = [(covariance @ s * s).sum(0) for _, s in self._scores(block, slopes)]
-        return np.sqrt(np.maximum(np.concatenate(squares), 0)) * (
-            1 if block.weight is None else block.weight
-        )

@@ -1,0 +1,64 @@
+"""Whatever the table and the model, a fit ends in a result or in the package's own error."""
+
+import json
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ddm_engine as ddm
+
+TIMES = st.one_of(
+    st.floats(0.05, 5), st.sampled_from([0.0, -1.0, 1e-9, 0.25, 900.0, np.nan, np.inf])
+)
+NUMBERS = st.one_of(st.floats(-3, 3), st.sampled_from([0.0, 1e9, 1e-300, np.nan]))
+KEYWORDS = {
+    "mu1": ["~ x", "~ 0 + x", "~ label", "~ log(x)", 0.0, 40.0],
+    "bound": ["~ label", 0.001, 30.0],
+    "gamma1": ["~ 1", -20.0, 9.0],
+    "ndt": ["~ 1", 0.3, 50.0],
+    "start": ["~ 1", 0.999],
+    "lapse": ["~ 1", 0.999],
+    "exposure": [2.0, "x"],
+    "step": [0.25, 10.0],
+    "window": [10.0],
+    "deadline": [10.0],
+    "weight": ["x"],
+    "count": ["x"],
+    "cluster": ["label"],
+}
+
+
+@st.composite
+def tables(draw):
+    n = draw(st.integers(0, 24))
+
+    def column(values):
+        return draw(st.lists(values, min_size=n, max_size=n))
+
+    choices, labels = st.sampled_from([0, 1, 0, 1, None]), st.sampled_from(["a", "b", "<b>", None])
+    return {
+        "click": column(choices),
+        "response_time": column(TIMES),
+        "x": column(NUMBERS),
+        "label": column(labels),
+    }
+
+
+@st.composite
+def keywords(draw):
+    names = draw(st.lists(st.sampled_from(sorted(KEYWORDS)), max_size=3, unique=True))
+    return {name: draw(st.sampled_from(KEYWORDS[name])) for name in names}
+
+
+@settings(max_examples=150)
+@given(tables(), keywords())
+def test_an_odd_fit_is_a_result_or_our_own_error(table, given):
+    try:
+        fit = ddm.fit(table, ddm.Model(**given), device="cpu")
+        rows = len(table["click"])
+        assert fit.record.rows + sum(fit.left_out.values()) == rows
+        assert json.loads(fit.to_json())["converged"] == ("Converged:       yes" in fit.summary())
+        assert fit.predict(table).num_rows == rows
+    except ddm.DDMError:
+        return
