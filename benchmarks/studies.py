@@ -43,7 +43,8 @@ def coverage(targets: Targets) -> None:
         truth = TABLE_3[found[0].params.index]
         covered = np.array([truth.between(*fit.conf_int().T.to_numpy()) for fit in found])
         converged, each = sum(fit.converged for fit in found), covered.mean(0)
-        figure = f"{converged} converged; cover {covered.mean():.1%} ({each.min():.1%} to {each.max():.1%})"
+        figure = f"{converged} converged; cover {covered.mean():.1%} "
+        figure += f"({each.min():.1%} to {each.max():.1%})"
         met = converged == len(found) and 0.92 <= covered.mean() <= 0.98
         targets.report(f"200 campaigns, {name}", figure, met)
 
@@ -66,7 +67,8 @@ def fine_grid(targets: Targets) -> None:
 
     coarse, fine = theirs(0.0004), theirs(0.0001)
     gap, own = abs(ours - fine).max(), abs(fine - coarse).max() / 3  # PyDDM is of first order.
-    figure = f"gap {gap:.4f}; its own error {own:.4f}; gap once extrapolated {abs(ours - (4 * fine - coarse) / 3).max():.4f}"
+    limit = abs(ours - (4 * fine - coarse) / 3).max()
+    figure = f"gap {gap:.4f}; its own error {own:.4f}; gap once extrapolated {limit:.4f}"
     targets.report("Log density beside PyDDM at dt = 0.0001", figure, gap < 1.2 * own)
 
 

@@ -40,4 +40,5 @@ class Inputs:
         if isinstance(self.model, Fit) or not self.model.free:
             return self.model
         progress.notice("Fitting the model first. To skip this, pass a fit saved by `fit --out`.")
-        return fit(self.source, self.model, **options)
+        fitted: Fit = fit(self.source, self.model, **options)
+        return fitted

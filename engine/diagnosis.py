@@ -6,7 +6,7 @@ import numpy as np
 
 from .blocks import Block, Scaling
 from .dual import Floats
-from .search import FLAT, RUN_AWAY, Objective, Summit, newton_matrix, principal_axes
+from .search import FLAT, RUN_AWAY, SETTLED, Objective, Summit, newton_matrix, principal_axes
 from .sums import Depth, Sums
 
 _VANISHING = ("ndt", "ndt_range", "start_range", "mu1_sd", "lapse")  # Zero is a model of its own.
@@ -70,12 +70,12 @@ def _running_off(
         step = bread[:, j] / per_mass / errors[j] * 2
         step *= min(
             1.0,
-            12 / abs(step[layout.curved]).max(initial=1e-300),
+            6 / abs(step[layout.curved]).max(initial=1e-300),
             (30 + 10 * abs(theta[j])) / abs(step[j]),
         )
         probes = (objective.attempt(theta + sign * step, Depth.VALUE) for sign in (-1, 1))
         drops = (summit.sums.value - there.value for there in probes if there)
-        if (layout.curved[j] and errors[j] > 50) or any(drop * per_mass < 0.01 for drop in drops):
+        if (layout.curved[j] and errors[j] > 20) or any(drop * per_mass < 0.01 for drop in drops):
             (vanishing if layout.owners[j] in _VANISHING else endless)[j] = True
     return vanishing, endless
 
@@ -115,7 +115,7 @@ def diagnose(objective: Objective, summit: Summit, scaling: Scaling, pilot: Bloc
     values, axes = principal_axes(sums.outer)
     missed = axes[:, values <= FLAT]
     blind = abs(np.diag(missed.T @ sums.information @ missed)).max(initial=0) > 0.5
-    settled = summit.distance < 0.02 and peak and not blind
+    settled = summit.distance < SETTLED and peak and not blind
     if not (settled or run_away or endless.any()):
         notes.append(
             "The search did not reach an optimum. Try [initial] values, or a simpler model."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data_schema.errors import DataError, ModelError
+from ..kernels.process import Care
 from . import progress, rounds
 from .checkpoint import Checkpoint
 from .crosscheck import crosscheck
@@ -86,6 +87,13 @@ class Problem:
         return diagnose(objective, summit, self.data.scaling, self.data.pilot)
 
 
+def _ascend(objective: Objective, theta: Floats, problem: Problem) -> Floats:
+    """Most of the way on a rough likelihood, which is two or three times as fast."""
+    rough = objective.taking(Care.ROUGH)
+    theta = climb(rough, theta, problem.optimizer, max(0.3, 0.01 * np.sqrt(objective.size)))
+    return climb(objective, theta, problem.optimizer)
+
+
 def _reassuring(objective: Objective, found: list[tuple[Summit, Diagnosis]]) -> bool:
     if len(found) != 1:
         return False
@@ -103,8 +111,9 @@ def _best_summit(problem: Problem) -> tuple[Summit, Diagnosis]:
         if tried == 1 + bool(objective.layout.model.initial) and _reassuring(objective, found):
             break
         try:
-            theta = climb(replace(objective, known=known), start, problem.optimizer)
-            gains = [objective(theta, Depth.VALUE).value - summit.sums.value for summit in known]
+            theta = _ascend(replace(objective, known=known), start, problem)
+            value = objective.taking(Care.PRECISE)(theta, Depth.VALUE).value if known else 0.0
+            gains = [value - summit.sums.value for summit in known]
             if not gains or min(gains) * objective.size / objective.mass > 0.01:
                 summit = problem.steadied(polish(objective, theta))
                 found.append((summit, problem.diagnose(objective, summit)))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..data_schema.rows import UNDECIDED
+from ..kernels.process import Care, Clock
 from . import chebyshev, dual, passage
 from .blocks import DEGREES, Block
 from .delay import delay_steps, soften
@@ -20,47 +21,59 @@ from .layout import Observation
 from .totals import log_undecided, log_within
 from .users import DECISION, DELAYS, Users
 
-_TIME_NODES = 11  # In each doubling of continuous time.
+_PANELS = 400  # Of continuous time, at most.
 _DELAY_NODES = 24
 _MIXED_ROWS = 2_000_000  # Rows times delays that are held at once.
 
 
 @dataclass(frozen=True)
 class _Cells:
-    """Rows' places among the cells (choice, step) or (choice, doubling of time)."""
+    """Rows' places among the cells (choice, step) or (choice, panel of time)."""
 
     request: Request
     times: Floats  # (nodes within a cell, cells of one choice), ascending down each column
+    stretch: float  # The derivative of a place by log time.
 
     @classmethod
-    def of(cls, user: Ints | None, side: np.ndarray, time: Floats, step: float) -> _Cells:
-        place, within = None, np.ones((1, 1))
-        if step:
+    def of(
+        cls, user: Ints | None, side: np.ndarray, time: Floats, clock: Clock, moving: bool
+    ) -> _Cells:
+        place, within, panels = None, np.ones((1, 1)), 0
+        if step := clock.step:
             steps = np.rint(time / step).astype(np.int64)
             used, cell = compact(steps, int(steps.max()) + 1)
             edges = used * step
         else:
-            top = np.ceil(4 * np.log2(time.max())) / 4 + 1e-9
-            height = np.maximum(np.log2(time) - top, -200.0) + 201
+            # Between closing barriers a density falls ever faster, so the panels are narrower.
+            panels, nodes = (4, 7) if moving else (1, 10)  # In a doubling of time; in a panel.
+            rungs = panels if clock.care is Care.PRECISE else 4
+            top = np.ceil(rungs * np.log2(time.max())) / rungs + 1e-9
+            height = np.maximum((np.log2(time) - top) * panels + _PANELS, 0.0)
             level = height.astype(np.int64)
-            used, cell = compact(level, 202)
-            edges, place = 2.0 ** (used - 201 + top), 2 * (height - level) - 1
-            within = 2 ** ((chebyshev.nodes(_TIME_NODES)[:, None] + 1) / 2)
+            used, cell = compact(level, _PANELS)
+            edges, place = 2.0 ** ((used - _PANELS) / panels + top), 2 * (height - level) - 1
+            within = 2 ** ((chebyshev.nodes(nodes)[:, None] + 1) / 2 / panels)
         request = Request(
             user, side.astype(np.int64) * len(used) + cell, 2 * len(used), place, len(within)
         )
-        return cls(request, within * edges)
+        return cls(request, within * edges, 2 * panels / np.log(2))
 
 
 @dataclass(frozen=True)
 class Exact:
     observation: Observation
-    precise: bool = False
-    """For the last Newton steps, so that how the rows are split leaves no trace in an estimate."""
+
+    def taking(self, care: Care) -> Exact:
+        return Exact(replace(self.observation, clock=self.observation.clock._replace(care=care)))
 
     def _lattice(self, device: Cpu, memory: dict[str, Any], purpose: str) -> Lattice:
-        tolerance = 2e-9 if self.precise else 2e-7 if self.observation.clock.step else 1e-6
-        degrees = memory.setdefault(DEGREES, {}).setdefault((purpose, self.precise), {})
+        clock = self.observation.clock
+        tolerance = {
+            Care.ROUGH: 3e-4,
+            Care.USUAL: 2e-7 if clock.step else 4e-6,
+            Care.PRECISE: 2e-9 if clock.step else 4e-10,
+        }[clock.care]
+        degrees = memory.setdefault(DEGREES, {}).setdefault((purpose, tolerance), {})
         return Lattice(device, tolerance, degrees=degrees)
 
     def score(self, block: Block, users: Users, device: Cpu) -> Scored:
@@ -166,9 +179,10 @@ class Exact:
             process = users.process()
             rows = type(process)(*(per_row(x, user) for x in process))
             return passage.plain_density(rows, 2.0 * side - 1, time, device)
-        if not fixed or "cells" not in memory:
-            memory["cells"] = _Cells.of(user, side, time.value, clock.step)
-        cells: _Cells = memory["cells"] if fixed else memory.pop("cells")
+        key = "cells" if clock.step else f"cells {clock.care is Care.PRECISE}"
+        if not fixed or key not in memory:
+            memory[key] = _Cells.of(user, side, time.value, clock, users.uses("collapse"))
+        cells: _Cells = memory[key] if fixed else memory.pop(key)
         nodes, count = cells.times.shape
 
         def table(points: Users, used: Ints, asked: Asked) -> Floats:
@@ -193,7 +207,7 @@ class Exact:
         values = lattice.interpolate(table, users, cells.request)
         log = dual.from_channels(values, users.free)
         if time.slopes:
-            log.slopes |= time.chain(0.0, values[-1] * (2 / np.log(2)) / time.value).slopes
+            log.slopes |= time.chain(0.0, values[-1] * cells.stretch / time.value).slopes
         return log
 
     def _each_user(

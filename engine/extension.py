@@ -6,7 +6,7 @@ import numpy as np
 
 from .diagnosis import misfit
 from .dual import Floats
-from .search import Objective, Summit, climb, newton_matrix, polish
+from .search import SETTLED, Objective, Summit, climb, newton_matrix, polish
 from .sums import Depth, Sums
 
 _NEAR = 0.03  # Standard errors from the optimum, within which one Hessian serves to the end.
@@ -16,7 +16,7 @@ _STEPS = 20
 def extend(full: Objective, pilot: Objective, start: Summit, optimizer: str, goal: float) -> Summit:
     """Cheap passes until the optimum is near, since a Hessian pass costs ten of them."""
     summit = polish(full, _approach(full, pilot, start), goal=goal)
-    if summit.distance > 0.02:
+    if summit.distance > SETTLED:
         summit = polish(full, climb(full, summit.theta, optimizer), goal=goal)
     return summit
 

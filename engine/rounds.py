@@ -18,7 +18,7 @@ from .sums import Depth
 
 OWN_PATHS = 5000
 """For each row, when every row is simulated: the paper's number."""
-_LEVELS = ((1 / 80, 0.4, 30), (1 / 8, 0.25, 10), (1.0, 0.14, 7))
+_LEVELS = ((1 / 80, 0.4, 30), (1 / 8, 0.25, 10), (1.0, 0.11, 7))
 """Share of the paths, radius in standard deviations of one row's score, and most rounds."""
 _BREADTH = 0.08  # Of a pool of cells.
 _SHAKES = 32

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.process import Care
 from . import progress
 from .dual import Floats
 from .exact import Exact
@@ -25,6 +26,8 @@ RUN_AWAY = 0.01
 """Under a window, a model in which a smaller share decides in time is never the optimum."""
 FLAT = 1e-9
 """An eigenvalue of the scores' correlations below which a direction is not identified."""
+SETTLED = 0.02
+"""Standard errors from the optimum, within which a search has converged."""
 _LEAP = 2.5  # The most that a log, logit or tanh coefficient moves in one round.
 
 Penalty = Callable[[Floats], tuple[float, Floats]]
@@ -64,10 +67,8 @@ class Objective:
             sums, value=sums.value - cost * self.mass, gradient=sums.gradient - slope * self.mass
         )
 
-    @property
-    def precise(self) -> Objective:
-        law = self.law
-        return replace(self, law=replace(law, precise=True)) if isinstance(law, Exact) else self
+    def taking(self, care: Care) -> Objective:
+        return replace(self, law=self.law.taking(care)) if isinstance(self.law, Exact) else self
 
     def attempt(self, theta: Floats, depth: Depth) -> Sums | None:
         try:
@@ -91,7 +92,13 @@ def whitener(outer: Floats, damping: float) -> Floats:
 
 
 def _round(
-    objective: Objective, theta: Floats, here: Sums, basis: Floats, optimizer: str, far: bool
+    objective: Objective,
+    theta: Floats,
+    here: Sums,
+    basis: Floats,
+    optimizer: str,
+    far: bool,
+    within: float,
 ) -> Floats:
     """Run the optimiser in the coordinates `basis`, and return the best point that it met."""
     from scipy.optimize import minimize
@@ -124,7 +131,7 @@ def _round(
 
     if bfgs:
         options = {
-            "gtol": 0.01 * error,
+            "gtol": 0.2 * within * error,
             "norm": 2,
             "maxiter": 5 if far else 12 + 2 * n,
             "xrtol": 1e-7,
@@ -139,7 +146,7 @@ def _round(
             "adaptive": n > 2,
             "maxfev": (12 if far else 100) * (n + 2),
         }
-        options |= {"xatol": max(0.01 * error, reach / 100), "fatol": np.inf}
+        options |= {"xatol": max(0.2 * within * error, reach / 100), "fatol": np.inf}
         minimize(loss, np.zeros(n), method="Nelder-Mead", options=options)
     return best[1]
 
@@ -173,7 +180,7 @@ def climb(
         # Short rounds while whitening afresh pays; a long one lets BFGS learn what it misses.
         far, steepness = bool(gain > 2e-4 * objective.size or slope < steepness / 2), slope
         theta, previous, damping = (
-            _round(objective, theta, here, basis, optimizer, far),
+            _round(objective, theta, here, basis, optimizer, far, within),
             here.value,
             damping / 3,
         )
@@ -216,32 +223,32 @@ def cautious(sums: Sums) -> Sums:
 
 def polish(objective: Objective, theta: Floats, goal: float = 1e-7) -> Summit:
     """Newton steps on the gradient, since the log-likelihood's rounding hides the last digits."""
-    per_mass = objective.size / objective.mass
+    per_mass, precise = objective.size / objective.mass, objective.taking(Care.PRECISE)
+    curvature, here = objective(theta, Depth.HESSIAN), precise(theta, Depth.GRADIENT)
     noise = 1e-3 / per_mass + 1e-8 * objective.mass
-    curvature = here = objective(theta, Depth.HESSIAN)
     travelled, last, refreshed = 0.0, np.inf, 0
     while True:
         step = newton_matrix(curvature) @ here.gradient
         distance = float(np.sqrt(abs(step @ here.gradient) * per_mass))
-        loose = here is curvature
         stalled, stale = distance > last / 3, travelled > 0.1
-        arrived = (distance < goal and last < np.inf) or (stalled and distance < 1e-3)
-        if refreshed == 12 or (arrived and not stale):
+        if refreshed == 12 or (not stale and (distance < goal or (stalled and distance < SETTLED))):
             break
         if stalled or (stale and distance < 0.05):
-            curvature = here = objective(theta, Depth.HESSIAN)
+            curvature = objective(theta, Depth.HESSIAN)
             travelled, last, refreshed = 0.0, np.inf, refreshed + 1
             continue
         step *= min(1.0, 1.0 / abs(step[objective.layout.curved]).max(initial=1e-300))
+        if not stale and distance < last < np.inf and distance**2 / last < goal / 10:
+            theta, distance = theta + step, distance**2 / last  # Too short to need checking.
+            break
         for share in (1.0, 0.4, 0.1, 0.01):
-            there = objective.precise.attempt(theta + share * step, Depth.GRADIENT)
+            there = precise.attempt(theta + share * step, Depth.GRADIENT)
             if there and there.value > here.value - noise:
                 theta, here, travelled = theta + share * step, there, travelled + share * distance
                 break
         else:
             if not travelled:
                 break
-        # The Hessian's own gradient is not the precise one, so it sets no standard for the next.
-        last = max(distance, 3e-3) if loose else distance
+        last = distance
     sums = replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided)
     return Summit(theta, sums, distance)

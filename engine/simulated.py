@@ -72,8 +72,11 @@ def radii_for(
     for name, x in coordinates(users).items():
         if x.slopes:
             guess = usual[name]
-            radii[name] = size * float(
-                np.clip(1 / sensitivities.get(name, 2 / guess), guess / 30, 2.5 * guess)
+            # The edge at which responses begin is far from a polynomial in the delay.
+            radii[name] = (
+                (0.65 if name in DELAYS else 1)
+                * size
+                * float(np.clip(1 / sensitivities.get(name, 2 / guess), guess / 30, 2.5 * guess))
             )
     return radii
 

@@ -132,7 +132,7 @@ class Summation:
         out = np.zeros((len(self.theta),) * 2)
         ones = np.ones((1, block.users))
         for name, slope in slopes.items():
-            delta = 3e-4 / np.sqrt(max(float(slope**2 @ block.mass / block.mass.sum()), 1e-3))
+            delta = 5e-4 / np.sqrt(max(float(slope**2 @ block.mass / block.mass.sum()), 1e-3))
             delta = min(delta, 0.01 / max(abs(slope).max(), 1.0))
             # Both sides need the same lattice, or its error would not cancel.
             up, down = (

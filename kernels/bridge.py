@@ -33,6 +33,7 @@ class Move(NamedTuple):
     new: Any
     bend_odd: Any  # The barrier's curvature as the noise sees it is bend_even + side bend_odd.
     bend_even: Any
+    twist: Any  # The rate at which that curvature changes.
 
 
 @shared
@@ -60,12 +61,11 @@ def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
         decay = exp(total)
         gain, variance = growth(total) * scale * length, growth(total * 2.0) * spread * length
     middle = barrier(stage, t + 0.5 * length)
-    closing = stage.collapse * stage.collapse
-    if stage.hyperbolic:
-        ratio = middle * inverse(stage.bound)
-        closing = closing * ratio * ratio * 2.0
+    closing = stage.collapse * middle * inverse(stage.bound) if stage.hyperbolic else stage.collapse
+    second, third = (2.0, 6.0) if stage.hyperbolic else (1.0, 1.0)  # Factors in b'' and b'''.
+    leak_squared = stage.leak * stage.leak
     # A leak narrows a bridge at its middle, so that it feels less of the curvature.
-    felt = inverse(stage.leak * stage.leak * (_NARROWING * length * length) + 1.0)
+    felt = inverse(leak_squared * (_NARROWING * length * length) + 1.0)
     return Move(
         length,
         decay,
@@ -75,7 +75,8 @@ def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
         barrier(stage, t),
         barrier(stage, t + length),
         stage.leak * stage.drift * felt,
-        (stage.leak * stage.leak - closing) * middle * felt,
+        (leak_squared - closing * closing * second) * middle * felt,
+        (closing * closing * third - leak_squared) * closing * middle,
     )
 
 
@@ -94,6 +95,7 @@ def _crossing_rate(move: Move, side: float, x: Number, y: Number) -> Number:
     square = x * x - cross + y * y
     second = m * m * cross * 0.5 + (square + 2.0 - m * (x + y) * (square + 3.0)) * (1.0 / 6.0)
     rate = flat + bend * (m + bend * second) * (1.0 / move.length)
+    rate += move.twist * (x - y) * (1.0 - m * (x + y)) * (root * move.length / 6.0)
     return rate if 0.25 < value(rate) / value(flat) < 4.0 else flat
 
 
@@ -141,7 +143,8 @@ def passage(move: Move, side: float, z: Number) -> tuple[Number, Number]:
     rate = move.new * move.decay * move.precision * move.precision * -4.0
     if value(other * rate) > -26.0:  # Images in the far barrier (Anderson, 1960).
         twice = move.old * 4.0
-        images = (twice - x) * exp(other * rate) - (twice + x) * exp((move.old * 2.0 + x) * rate)
+        first = exp(other * move.new * _crossing_rate(move, -side, other, move.new * 2.0) * -2.0)
+        images = (twice - x) * first - (twice + x) * exp((move.old * 2.0 + x) * rate)
         spared = 1.0 - images * inverse(x)
         factor = factor * (spared if value(spared) > 1e-12 else constant(1e-12))
     return factor, u * u * -0.5 - LOG_ROOT_TWO_PI

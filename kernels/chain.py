@@ -19,7 +19,6 @@ from .starts import enter, log_direct
 _CLOSING_MOVES = 6.0  # In each bound^2 of time, so that no move meets both barriers.
 _BAND = 12.0  # Standard deviations of a move that are kept.
 _STEEP = 7.5  # A decision that needs more than this many per move is computed without the chain.
-_SPENT = -40.0  # With moving barriers, a log mass below which the last rate of decay is carried on.
 _TINY = 1e-150
 _FLOOR = math.log(_TINY)
 
@@ -144,9 +143,10 @@ def _next_length(stage: Stage, t: float, h: float, continuous: bool) -> float:
 
 
 @inlined
-def nodes_needed(bound: Any, leak: Any, h: Any) -> Any:
-    """Enough to integrate the product of two moves' densities to about 1e-9."""
-    return 3.2 * bound * ((1.0 + (1.0 + leak * h) ** 2) / h) ** 0.5 + 5.0
+def nodes_needed(bound: float, leak: float, h: float, step: float) -> float:
+    """Enough to integrate the product of two moves' densities: to 1e-10, or 1e-8 if continuous."""
+    spacings = bound * math.sqrt((1.0 + (1.0 + leak * h) ** 2) / h)
+    return 3.2 * spacings + 5.0 if step else 2.7 * spacings + 4.0
 
 
 @shared
@@ -168,7 +168,7 @@ def _column(users: Any, user: int, column: int) -> Number:
 def _begin(stage: Stage, users: Any, length: float, step: float, rules: Any) -> Any:
     """Take the first move. Returns the grid, its matrix, and the state that `_read` needs."""
     n, count = rules[0][-1], len(users)
-    nodes, weights = _rule(rules, nodes_needed(value(stage.bound), value(stage.leak), length))
+    nodes, weights = _rule(rules, nodes_needed(value(stage.bound), value(stage.leak), length, step))
     grid, matrix = (nodes, weights, np.zeros((n, 2), np.uint64)), np.empty((n, n, WIDTH))
     starts, mass, exits = (
         np.empty((count, 2, WIDTH)),
@@ -238,10 +238,14 @@ def forward(
     rules: Any,
     times: Any,
     out: Any,
-    hyperbolic: bool,
-    moving: bool,
+    barriers: tuple[bool, bool, float],
 ) -> None:
-    """The same at any ascending times, and with barriers that may move."""
+    """The same at any ascending times.
+
+    `barriers` says whether they are hyperbolic, whether they move, and the log mass below which
+    the last rate of decay is simply carried on.
+    """
+    hyperbolic, moving, least = barriers
     stage, continuous = _stage(users, hyperbolic), step == 0.0
     now = length = _next_length(stage, 0.0, h, continuous)
     grid, matrix, state = _begin(stage, users, length, step, rules)
@@ -256,9 +260,9 @@ def forward(
                 break
             if moving:
                 move, sources = make_move(stage, now, length, step), grid[0]
-                needed = nodes_needed(value(move.new), value(stage.leak), length)
+                needed = nodes_needed(value(move.new), value(stage.leak), length, step)
                 # Moving barriers limit a continuous result to about 1e-5, so fewer nodes serve.
-                nodes, weights = _rule(rules, 0.75 * needed if continuous else needed)
+                nodes, weights = _rule(rules, 0.88 * needed if continuous else needed)
                 grid = (nodes, weights, grid[2])
                 _fill(move, sources, grid, continuous, matrix)
             _push(matrix, grid[2], mass, fresh)
@@ -266,7 +270,7 @@ def forward(
             now, left = now + length, -np.inf
             for s in range(len(mass)):
                 left = max(left, scales[s, 0])
-            spent = left < _SPENT
+            spent = left < least
             if spent:
                 _fill_exits(make_move(stage, now, length, step), grid[0], continuous, exits)
         chained = spent or now + (1.0 - 1e-6) * length < t

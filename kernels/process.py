@@ -3,6 +3,7 @@
 Evidence is in units of sigma1, so the decision stage is dZ = (drift + leak Z) dt + dW.
 """
 
+from enum import Enum
 from typing import NamedTuple
 
 COLUMNS = (
@@ -20,8 +21,17 @@ COLUMNS = (
 DRIFT, LEAK, BOUND, COLLAPSE, START, START_SD, START_RANGE, DRIFT_SD, NDT, NDT_RANGE = range(10)
 
 
+class Care(Enum):
+    """How the exact method trades accuracy for speed."""
+
+    ROUGH = "while a search is far from its end"
+    USUAL = "the accuracy that the docs state"
+    PRECISE = "in the last steps, so that how the rows are split leaves no trace in an estimate"
+
+
 class Clock(NamedTuple):
     """How time passes: `step` is 0 on the continuous clock."""
 
     step: float
     hyperbolic: bool = False
+    care: Care = Care.USUAL

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import chain
 from . import process as col
 from .dual import WIDTH
-from .process import Clock
+from .process import Care, Clock
 
 Floats = NDArray[np.float64]
 Mapper = Callable[[Callable[[Any], None], Iterable[Any]], Any]
@@ -44,31 +44,35 @@ def _rules(largest: int) -> tuple[Any, Floats, Floats]:
     )
 
 
-def _move_length(users: Floats, last: float) -> float:
+def _move_length(users: Floats, last: float, clock: Clock) -> float:
     """The longest continuous move at which the crossing rate is good to about 1e-6 overall."""
     leak, bound = np.abs(users[:, col.LEAK]), users[:, col.BOUND]
     drift, collapse = np.abs(users[:, col.DRIFT]), np.abs(users[:, col.COLLAPSE])
-    bend = leak * (drift + leak * bound) + 2 * collapse**2 * bound
+    second, fourth = (
+        (2, 24) if clock.hyperbolic else (1, 1)
+    )  # Factors in the barrier's derivatives.
+    bend = leak * (drift + leak * bound) + second * collapse**2 * bound
     rates = [
-        _MOVES_PER_SQUARED_BOUND / bound**2,
         (30 * bend) ** (2 / 3),
         (3e4 * bend * leak**2) ** (2 / 7),
-        (3e3 * collapse**3 * bound) ** (2 / 5),
+        (2e4 * fourth * collapse**4 * bound) ** (2 / 7),
     ]
-    slowest = np.maximum.reduce(rates)
+    slowest = np.maximum.reduce(rates) / (3 if clock.care is Care.ROUGH else 1)
+    slowest = np.maximum(slowest, _MOVES_PER_SQUARED_BOUND / bound**2)
     if (
         last * slowest.max() > 1.5
     ):  # Times within two moves need no chain, whose nodes a drift outruns.
         slowest = np.maximum(slowest, drift**2 / 4)
     rate = np.minimum(slowest, _MAX_MOVES_PER_SQUARED_BOUND / bound**2).max()
-    return float(2 ** (-np.ceil(4 * np.log2(rate)) / 4))  # Rounded, so that it seldom changes.
+    # Rounding makes batches agree on the length, but would put a jump into a Hessian.
+    return float(2 ** -np.ceil(np.log2(rate)) if clock.care is Care.PRECISE else 1 / rate)
 
 
 def _rules_for(user: Floats, clock: Clock, h: float, last: float) -> tuple[Any, Floats, Floats]:
     """Rules up to the largest that the barriers will need by the time `last`."""
     opened = -min(user[col.COLLAPSE], 0.0) * last
     widest = 1 / max(1 - opened, 1e-9) if clock.hyperbolic else np.exp(min(opened, 20))
-    needed = chain.nodes_needed(user[col.BOUND] * widest, user[col.LEAK], h)
+    needed = chain.nodes_needed(user[col.BOUND] * widest, user[col.LEAK], h, clock.step)
     if not needed <= _SIZES[-1]:
         raise TooFineError
     return _rules(int(np.searchsorted(_SIZES, needed)))
@@ -102,7 +106,9 @@ def log_masses(
     length of move so that the table is smooth across them.
     """
     out = np.zeros((len(users), 2, len(times), WIDTH))
-    common = clock.step or (_move_length(users, times[-1]) if latest is None else 0.0)
+    common = clock.step or (_move_length(users, times[-1], clock) if latest is None else 0.0)
+
+    least = -12.0 if clock.care is Care.ROUGH else -40.0
 
     @cache
     def plan(h: float, end: int) -> tuple[int, NDArray[np.int64], Floats | None]:
@@ -114,14 +120,19 @@ def log_masses(
     def solve(group: NDArray[np.intp]) -> None:
         members, last = users[group], times[-1] if latest is None else latest[group].max()
         h, end = (
-            common or _move_length(members[:1], last),
+            common or _move_length(members[:1], last, clock),
             int(np.searchsorted(times, last, "right")),
         )
         early, moves, matrix = plan(h, end)
         job = (members, clock.step, h, _rules_for(members[0], clock, h, last))
         if early:
             table = np.empty((len(group), 2, early, WIDTH))
-            chain.forward(*job, times[:early], table, clock.hyperbolic, moving)
+            chain.forward(
+                *job,
+                times[:early],
+                table,
+                (clock.hyperbolic, moving, least),
+            )
             out[group, :, :early] = table
         if early < end:
             table = np.empty((len(group), 2, len(moves), WIDTH))

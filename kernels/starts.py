@@ -20,7 +20,7 @@ def _widen(move: Move, sd: Number) -> Move:
     variance = move.variance + move.decay * move.decay * sd * sd
     return Move(
         move.length, move.decay, move.push, variance, inverse(sqrt(variance)),
-        move.old, move.new, move.bend_odd, move.bend_even,
+        move.old, move.new, move.bend_odd, move.bend_even, move.twist,
     )  # fmt: skip
 
 

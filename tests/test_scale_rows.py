@@ -12,7 +12,7 @@ import ddm_engine as ddm
 from ddm_engine.data_schema.encoder import Encoder
 from ddm_engine.data_schema.parts import ParquetPart
 from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine import extension
+from ddm_engine.engine import example, extension
 from ddm_engine.engine.device import Cpu
 from ddm_engine.engine.reader import Reader
 from ddm_engine.engine.reading import gather
@@ -131,9 +131,11 @@ def test_each_kind_of_fit_streams(changes, options):
     assert found.record.rows + sum(found.left_out.values()) == ROWS
 
 
-def test_nineteen_parameters_stream():
-    table = ddm.example_campaign(60_000)
-    assert_same(fit(table, "campaign", memory=STREAMED), fit(table, "campaign"))
+@pytest.mark.parametrize("step", [0.25, None])
+def test_nineteen_parameters_stream(step):
+    table = ddm.simulate(None, example.TRUTH.replace(step=step), rows=60_000, seed=0)
+    model = ddm.read_model("campaign").replace(step=step)
+    assert_same(fit(table, model, memory=STREAMED), fit(table, model))
 
 
 def test_a_start_at_the_optimum_still_ends_on_precise_gradients(monkeypatch):
