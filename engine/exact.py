@@ -22,7 +22,6 @@ from .totals import log_undecided, log_within
 from .users import DECISION, DELAYS, Users
 
 _PANELS = 400  # Of continuous time, at most.
-_DELAY_NODES = 24
 _MIXED_ROWS = 2_000_000  # Rows times delays that are held at once.
 
 
@@ -115,20 +114,41 @@ class Exact:
         memory: dict[str, Any],
     ) -> Dual:
         """Log mass of each (choice, response time), before any window or lapse."""
-        deciders, step = users.only(DECISION), self.observation.clock.step
         if not users.uses("ndt"):
+            deciders = users.only(DECISION)
             return self._log_decision(deciders, user, side, Dual(time), device, memory, fixed=True)
-        ndt, spread = users.delay()
-        delays = spread.value.max() / step + 3 if step else _DELAY_NODES * users.uses("ndt_range")
-        user = np.arange(users.n) if user is None else user
-        if delays * len(time) > _MIXED_ROWS and len(time) > 1:
-            halves = slice(0, len(time) // 2), slice(len(time) // 2, None)
-            parts = [
-                (h, self.log_observed(users, user[h], side[h], time[h], device, memory))
-                for h in halves
-            ]
-            return dual.scatter(len(time), parts)
-        times, weights = self._decision_times(ndt, spread, user, time, users.uses("ndt_range"))
+        user, step = np.arange(users.n) if user is None else user, self.observation.clock.step
+        ndt, spread = (per_row(Dual(x.value), user).value for x in users.delay())
+        if step or not users.uses("ndt_range"):
+            kinds = {int(spread.max() / step) + 3 if step else 1: np.arange(len(time))}
+        else:  # The density is smooth across the range, except where it sets in.
+            near = time - ndt < 1.5 * spread
+            kinds = {24: np.flatnonzero(near), 8: np.flatnonzero(~near)}
+        most = _MIXED_ROWS // (8 if passage.is_plain(users, self.observation.clock) else 1)
+        parts = []
+        for delays, rows in kinds.items():
+            own = {DEGREES: memory.setdefault(DEGREES, {}).setdefault(delays, {})}
+            for low in range(0, len(rows), size := most // delays + 1):
+                at = rows[low : low + size]
+                outcome = (user[at], side[at], time[at])
+                parts.append((at, self._log_delayed(users, outcome, delays, device, own)))
+        return parts[0][1] if len(parts) == 1 else dual.scatter(len(time), parts)
+
+    def _log_delayed(
+        self,
+        users: Users,
+        outcome: tuple[Ints, np.ndarray, Floats],
+        delays: int,
+        device: Cpu,
+        memory: dict[str, Any],
+    ) -> Dual:
+        """Sums over the decision times that could lie behind each response time."""
+        (user, side, time), step, deciders = (
+            outcome,
+            self.observation.clock.step,
+            users.only(DECISION),
+        )
+        times, weights = self._decision_times(*users.delay(), user, time, delays)
         possible = times.value > (step / 2)
         if weights is not None:
             possible &= weights.value > 0
@@ -145,7 +165,7 @@ class Exact:
         return dual.log_sum(log.linear(lambda x: x.reshape(possible.shape)) + dual.log(weights), 0)
 
     def _decision_times(
-        self, ndt: Dual, spread: Dual, user: Ints, time: Floats, ranged: bool
+        self, ndt: Dual, spread: Dual, user: Ints, time: Floats, nodes: int
     ) -> tuple[Dual, Dual | None]:
         """The decision times behind each response time, and their weights: (delays, rows)."""
         if step := self.observation.clock.step:
@@ -154,13 +174,13 @@ class Exact:
             return Dual(time - delays[:, user] * step), chance[:, user]
         middle, spread = time - per_row(ndt, user), per_row(spread, user)
         onset = self.observation.onset
-        if not ranged:
+        if nodes == 1:
             return soften(middle[None], onset) if onset else (middle, None)
-        nodes, weights = passage.gauss(_DELAY_NODES)
+        places, weights = passage.gauss(nodes)
         # In the root of time, which is smooth even where a start can lie at a barrier.
         ends = (middle + half for half in (spread / 2, -spread / 2))
         high, low = ((soften(x, onset)[0] if onset else dual.clip(x, 1e-30)) ** 0.5 for x in ends)
-        roots = low + (high - low) * nodes[:, None]
+        roots = low + (high - low) * places[:, None]
         return roots * roots, roots * ((high - low) / spread) * (2 * weights[:, None])
 
     def _log_decision(

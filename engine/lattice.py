@@ -7,8 +7,8 @@ fewer than the lattice's points they are computed themselves.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -27,7 +27,8 @@ Table = Callable[[Users, Ints, Asked], Floats]
 `asked` holds each row's user and place among the cells, or None if the users form a lattice.
 """
 
-_MAX_ENTRIES = 2_000_000  # In one channel of a table.
+_MAX_ENTRIES = 3_000_000  # In one channel of a table.
+_LEAST_TOLERANCE = 3e-8  # With three axes or more.
 _MANY = 2000
 _CHUNK = 128  # Users who are computed at once, when there is no lattice.
 
@@ -41,12 +42,14 @@ class Request(NamedTuple):
     place: Floats | None = None  # Within the cell, in [-1, 1].
     nodes: int = 1  # Chebyshev nodes within a cell.
 
-    def of_users(self, chosen: np.ndarray) -> tuple[Ints, "Request"]:
-        """The rows of the users in a mask, and their request."""
-        rows = np.flatnonzero(chosen if self.user is None else chosen[self.user])
-        user = None if self.user is None else (np.cumsum(chosen) - 1)[self.user[rows]]
+    def of_rows(self, rows: Ints, users: int) -> tuple[Ints, "Request"]:
+        """The users that these rows have, and the rows' request of those users alone."""
+        used, user = (rows, None) if self.user is None else compact(self.user[rows], users)
         place = None if self.place is None else self.place[rows]
-        return rows, Request(user, self.cell[rows], self.cells, place, self.nodes)
+        return used, Request(user, self.cell[rows], self.cells, place, self.nodes)
+
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        return values if self.user is None else values[self.user]
 
 
 def compact(labels: Ints, size: int) -> tuple[Ints, Ints]:
@@ -68,8 +71,21 @@ class Lattice:
     degrees: dict[str, dict[str, int]] = field(default_factory=dict)
     """What sufficed last time, for each box of users."""
 
-    def interpolate(self, table: Table, users: Users, request: Request, box: str = "") -> Floats:
+    def interpolate(self, table: Table, users: Users, request: Request) -> Floats:
         """Each row's channels, of shape (channels, rows)."""
+        varied = [x for x in users.predictors.values() if len(x) > 1 and x.min() < x.max()]
+        if len(varied) < 3 or users.n < 4 * _MANY:
+            return self._box(table, users, request, "")
+        # A lattice this large costs more for a few rare rows than solving those rows does.
+        wide = replace(self, tolerance=max(self.tolerance, _LEAST_TOLERANCE))
+        rare, parts = _rare(varied, request), []
+        for solve, chosen in ((partial(wide._box, box="bulk"), ~rare), (self._direct, rare)):
+            if len(rows := np.flatnonzero(chosen)):
+                used, part = request.of_rows(rows, users.n)
+                parts.append((rows, solve(table, users.take(used), part)))
+        return _gather(parts, len(rare))
+
+    def _box(self, table: Table, users: Users, request: Request, box: str) -> Floats:
         spans = {
             name: (float(x.min()), float(x.max()))
             for name, x in users.predictors.items()
@@ -91,7 +107,7 @@ class Lattice:
                 or len(spans) >= MAX_AXES
             ):
                 if users.n > _MANY:
-                    _warn_of_cost(len(spans), 10 ** len(str(users.n)))
+                    _warn_of_cost(len(spans))
                 return self._direct(table, users, request)
             used, cell = compact(request.cell, request.cells)
             large = prod(degrees) * len(used) * request.nodes > _MAX_ENTRIES
@@ -140,28 +156,20 @@ class Lattice:
         low = x <= at if at < x.max() else x < at
         parts = []
         for label, chosen in (("<", low), (">", ~low)):
-            rows, part = request.of_users(chosen)
-            if len(rows):
-                parts.append((rows, self.interpolate(table, users.take(chosen), part, box + label)))
+            if len(rows := np.flatnonzero(request.per_row(chosen))):
+                used, part = request.of_rows(rows, users.n)
+                parts.append((rows, self._box(table, users.take(used), part, box + label)))
         return _gather(parts, len(request.cell))
 
     def _direct(self, table: Table, users: Users, request: Request) -> Floats:
         user = np.arange(users.n) if request.user is None else request.user
         if users.n > _CHUNK:
             order = np.argsort(user, kind="stable")
-            edges = np.searchsorted(user[order], np.arange(0, users.n + _CHUNK, _CHUNK))
+            edges = np.searchsorted(user[order], np.arange(_CHUNK, users.n, _CHUNK))
             parts = []
-            for first, rows in zip(
-                range(0, users.n, _CHUNK), np.split(order, edges[1:]), strict=False
-            ):
-                place = None if request.place is None else request.place[rows]
-                part = request._replace(
-                    user=user[rows] - first, cell=request.cell[rows], place=place
-                )
-                if len(rows):
-                    parts.append(
-                        (rows, self._direct(table, users.take(slice(first, first + _CHUNK)), part))
-                    )
+            for rows in filter(len, np.split(order, edges)):
+                used, part = request.of_rows(rows, users.n)
+                parts.append((rows, self._direct(table, users.take(used), part)))
             return _gather(parts, len(user))
         used, cell = compact(request.cell, request.cells)
         values = table(users, used, (user, cell))
@@ -180,11 +188,24 @@ def _matter(sizes: Floats, checked: int) -> Floats:
 
 
 @cache
-def _warn_of_cost(axes: int, users: int) -> None:
+def _warn_of_cost(axes: int) -> None:
     progress.notice(
-        f"{axes} parameters vary between rows, so up to {users:,} users are solved one by one, at "
+        f"{axes} parameters vary between rows, so thousands of users are solved one by one, at "
         "about a millisecond each for every evaluation. A sample or fewer formulas would be faster."
     )
+
+
+def _rare(predictors: list[Floats], request: Request) -> np.ndarray:
+    """A few hundred rows: those in the emptiest cells, and those at each predictor's extremes."""
+    budget = min(len(request.cell) // 300, 1000)
+    counts = np.bincount(request.cell, minlength=request.cells)
+    order = np.argsort(counts, kind="stable")
+    rare = np.isin(request.cell, order[np.cumsum(counts[order]) <= budget])
+    k = budget // 16 + 1
+    for values in map(request.per_row, predictors):
+        low, high = np.partition(values, [k, -1 - k])[[k, -1 - k]]
+        rare |= (values < low) | (values > high)
+    return rare
 
 
 def _inner(request: Request) -> list[int]:
@@ -227,9 +248,7 @@ def _places(users: Users, spans: dict[str, tuple[float, float]], request: Reques
     x = np.empty((len(spans) + len(_inner(request)), len(request.cell)))
     for row, (name, (low, high)) in zip(x, spans.items(), strict=False):
         values = users.predictors[name]
-        np.subtract(
-            values if request.user is None else values[request.user], (low + high) / 2, out=row
-        )
+        np.subtract(request.per_row(values), (low + high) / 2, out=row)
         row *= 2 / (high - low)
     if request.place is not None:
         x[-1] = request.place
