@@ -186,6 +186,30 @@ def decisions(targets: Targets) -> None:
         targets.report("  bias of the mean time", figure, abs(bias[0]) < abs(bias[1]))
 
 
+def ratcliff(targets: Targets) -> None:
+    """The seven-parameter model, beside each peer at its default precision."""
+    spreads = {"mu1_sd": 1.0, "start_range": 0.6, "ndt_range": 0.2}
+    model, n = ddm.Model(mu1=1.0, bound=1.0, start=0.2, ndt=0.35, **spreads), 20_000
+    data = ddm.simulate(None, model, rows=n, seed=0)
+    signed = data["response_time"].to_numpy() * (2 * data["click"].to_numpy() - 1)
+    theirs = best_time(lambda: wfpt.pdf_array(signed, 1, 1, 2, 0.6, 0.3, 0.35, 0.2, 1e-4, True))
+    ours = best_time(lambda: ddm.log_likelihood(data, model, **ONE))
+    targets.ratio("Ratcliff density / hddm-wfpt", ours / n, theirs / n, 1)
+    theta = {"v": 1, "a": 1, "z": 0.6, "t": 0.35, "sz": 0.15, "sv": 1, "st": 0.1}
+    theirs = best_time(lambda: simulator(theta, model="full_ddm", n_samples=n), 3)
+    ours = best_time(lambda: ddm.simulate(None, model, rows=n, seed=0, **ONE))
+    targets.ratio("Ratcliff decision / ssm-simulators", ours / n, theirs / n, 1)
+
+
+def prediction(targets: Targets) -> None:
+    """One user alone, so that there is no lattice to share the cost."""
+    peer = pyddm_two_stage(mu1=-1.143, gamma1=0.195, bound=9.2, mu0=-0.207, gamma0=-0.208)
+    model = HOMOGENEOUS.replace(step=None, window=HORIZON)
+    theirs = best_time(lambda: peer.solve().prob("correct"), 20)
+    ours = best_time(lambda: ddm.predict({"row": [0]}, model, **ONE), 20)
+    targets.ratio("Choice probability of one user / PyDDM", ours, theirs, 1)
+
+
 def roitman_rows(model: ddm.Model) -> pd.DataFrame:
     if path := os.environ.get("ROITMAN_CSV"):
         return pd.read_csv(path).query("monkey == 1 and 0.1 < rt < 1.65")[["rt", "coh", "correct"]]
@@ -246,7 +270,8 @@ def whole_fit(targets: Targets) -> None:
 
 
 BENCHMARKS: list[Callable[[Targets], None]] = [
-    path_steps, likelihood, density, five_parameters, decisions, whole_fit, roitman,
+    path_steps, likelihood, density, five_parameters, decisions, ratcliff, prediction,
+    whole_fit, roitman,
 ]  # fmt: skip
 
 if __name__ == "__main__":

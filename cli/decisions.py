@@ -170,7 +170,7 @@ def report(
     with showing_progress():
         from .. import report
         from ..engine.reporting.report import KINDS
-        from ..engine.reporting.tables import wrapped
+        from ..engine.summary import wrapped
 
         inputs = _open(arguments, KINDS)
         options = _asked(arguments, inputs, optional=True)

@@ -126,7 +126,7 @@ def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
         from distributed import Client, KilledWorker
         from distributed.comm.core import CommClosedError
     except ImportError:
-        raise DeviceError("A scheduler needs Dask: pip install 'ddm-engine[dask]'.") from None
+        raise DeviceError("A scheduler needs Dask, which comes with the dask extra.") from None
     with ExitStack() as stack:
         if isinstance(scheduler, str):
             scheduler = stack.enter_context(_client(scheduler))

@@ -35,25 +35,16 @@ def as_model(model: ModelLike) -> Model:
 def specify(data: Any, model: ModelLike, stand_in: Any = None) -> tuple[Source, Specified]:
     """The rows to work on, and the model's values. Without data, the example's covariates serve."""
     opened = open_model(model)
-    if (
-        data is None
-        and isinstance(opened, Fit)
-        and not (opened.record.simulated_example or opened.specified.uniform)
-    ):
+    made_up = data is None
+    if made_up:
+        data = example_covariates(ROWS, 0) if stand_in is None else stand_in
+        opened = with_columns(opened, where=None, weight=None, count=None, cluster=None)
+    source = open_source(data)
+    if isinstance(opened, Model):
+        return source, Specified.fixed(opened, source)
+    if made_up and not (opened.record.simulated_example or opened.specified.uniform):
         raise DataError("This fit has covariates, so give the data whose rows it should describe.")
-    if data is not None:
-        source = open_source(data)
-        return source, opened.specified if isinstance(opened, Fit) else Specified.fixed(
-            opened, source
-        )
-    source = open_source(example_covariates(ROWS, 0) if stand_in is None else stand_in)
-    # Made-up rows have none of the data's bookkeeping columns.
-    model = as_model(opened).replace(where=None, weight=None, count=None, cluster=None)
-    if isinstance(opened, Fit):
-        return source, replace(
-            opened.specified, encoder=replace(opened.record.encoder, model=model)
-        )
-    return source, Specified.fixed(model, source)
+    return source, opened.specified
 
 
 def with_columns(model: Model | Fit, **columns: Any) -> Model | Fit:

@@ -30,6 +30,18 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def wrapped(text: str, label: str = "") -> str:
+    """The text as a paragraph for a terminal."""
+    return textwrap.fill(
+        printable(text),
+        100,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
 def number(x: float, decimals: int = 4) -> str:
     if not math.isfinite(x):
         return "-"
@@ -130,18 +142,5 @@ def summary(fit: Fit) -> str:
         *([f"Coefficients are on the link's scale for {', '.join(links)}."] if links else []),
     ]
     if notes:
-        lines += [
-            "",
-            *(
-                textwrap.fill(
-                    printable(note),
-                    100,
-                    initial_indent="Note: ",
-                    subsequent_indent="      ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-                for note in notes
-            ),
-        ]
+        lines += ["", *(wrapped(note, "Note: ") for note in notes)]
     return "\n".join(lines)

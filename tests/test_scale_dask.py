@@ -174,5 +174,5 @@ def test_a_cluster_that_goes_away_is_an_error(path, impatient, fault, message):
 
 def test_without_dask_the_error_names_the_extra(path, client, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ddm.DeviceError, match=r"ddm-engine\[dask\]"):
+    with pytest.raises(ddm.DeviceError, match="dask extra"):
         fit(path, scheduler=client)

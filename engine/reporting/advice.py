@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..decision.result import Counterfactual, Curve, Record
-from ..summary import describe, number
-from .tables import Table, wrapped
+from ..summary import describe, number, wrapped
+from .tables import Table
 from .words import CPM, GOALS, RATE, TIME, Unit, Words, seconds
 
 _LISTED = 3  # Segments whose best lengths the headline names.

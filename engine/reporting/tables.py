@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any
 
 from ...data_schema.output import check_output, spreadsheet_text, write_text
 from ..settings import require_one_of
-from ..summary import aligned, printable
+from ..summary import aligned, printable, wrapped
 
 FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
 _LATEX = {
@@ -31,18 +30,6 @@ _LATEX = {
 def markup(text: str) -> str:
     """The text as HTML."""
     return html.escape(printable(text))
-
-
-def wrapped(text: str, label: str = "") -> str:
-    """The text as a paragraph for a terminal."""
-    return textwrap.fill(
-        printable(text),
-        100,
-        initial_indent=label,
-        subsequent_indent=" " * len(label),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
 
 
 def _markdown(text: str) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...data_schema.rows import LOWER, UPPER
 from ..decision.checks import Times
 from ..decision.evaluation import Evaluation
-from .tables import Table, wrapped
+from ..summary import wrapped
+from .tables import Table
 from .words import RATE, TIME, Unit, Words
 
 _VAGUE = 0.15  # Noise above this hides most kinds of misfit.
