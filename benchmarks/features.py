@@ -87,7 +87,7 @@ def commands() -> None:
             ddm.predict_batches(data, "fit.json")
         ),
         "counterfactual {data} -m fit.json": lambda _, data: ddm.counterfactual(data, "fit.json"),
-        "evaluate {data} -m campaign": lambda _, data: ddm.evaluate(data, "campaign"),
+        "evaluate {data} -m fit.json": lambda _, data: ddm.evaluate(data, "fit.json"),
         "report {data} -m fit.json -o r.html": lambda _, data: ddm.report(data, "fit.json"),
     }
     run("fit -o fit.json")

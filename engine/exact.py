@@ -97,12 +97,13 @@ class Exact:
         if self.observation.window:
             within = per_row(self._each_user(log_within, users, device, block.memory), block.user)
             log, decided = log - within, np.exp(within.value)
-        widths = (
-            np.where(undecided, 0.0, self.observation.clock.step or 1.0)
-            if users.uses("lapse")
-            else 0.0
-        )
+        widths = self._lapse_widths(block) if users.uses("lapse") else 0.0
         return Scored(with_lapses(log, users, block, widths, self.observation), decided)
+
+    def _lapse_widths(self, block: Block) -> Floats:
+        """No lapse is undecided, or later than the span, as a new row may be."""
+        within = block.time <= (self.observation.span or 0.0) * (1 + 1e-6)
+        return np.where(within & (block.side != UNDECIDED), self.observation.clock.step or 1.0, 0.0)
 
     def log_observed(
         self,

@@ -108,6 +108,8 @@ def search(
             users = representatives(everyone, block.by_user(block.mass), plan.users or USERS)
         paths = plan.paths if last else int(min(max(share * total, 2e6), total) / users.n) + 1
         progress.stage(f"Simulating {users.n:,} users x {paths:,} paths")
+        if last:  # Few rows can bear more of a polynomial's bias, and less of its noise.
+            size *= float(np.clip((1e5 / objective.size) ** (1 / 6), 1, 2.2))
         radii = radii_for(users, typical, size, state.sensitivities)
         law = Smoothed.around(
             users, radii, plan.bins, paths, plan.seed, device, _BREADTH / share**0.2

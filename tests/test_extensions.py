@@ -188,6 +188,13 @@ def test_a_search_at_the_edge_of_the_model_carries_on_in_silence(step, initial, 
     assert not [record for record in caplog.records if "Compiling" not in record.message]
 
 
+def test_without_a_limit_lapses_reach_only_the_latest_time_fitted():
+    data = ddm.simulate(None, ddm.Model(**BASE, lapse=0.1, window=6, step=0.1), rows=3000, seed=1)
+    fit = ddm.fit(data, ddm.Model(lapse="~ 1", step=0.1))
+    masses = np.exp(ddm.log_likelihood(naive.outcomes(0.1 * np.arange(1, 400)), fit))
+    assert masses.sum() == pytest.approx(1, abs=1e-6)
+
+
 def test_starts_beyond_a_barrier_are_immediate_or_with_ndt_redrawn():
     model = ddm.Model(**BASE, exposure=1, mu0=0.5, gamma0=0)
     data = ddm.simulate(None, model, rows=100_000, seed=1).to_pandas()
