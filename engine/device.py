@@ -213,8 +213,10 @@ def _missing() -> str | None:
 
     if find_spec("numba_cuda") is None:
         return "the package numba-cuda is not installed (it comes with ddm-engine's cuda extra)"
-    from ..kernels.cuda import cuda
-
+    try:
+        from ..kernels.cuda import cuda
+    except Exception as error:  # A broken install must not take the CPU down with it.
+        return f"numba-cuda does not load ({error})"
     return None if cuda.is_available() else "no NVIDIA GPU with a working driver was found"
 
 

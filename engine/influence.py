@@ -7,6 +7,7 @@ from . import dual
 from .blocks import Block
 from .device import Cpu
 from .dual import Floats
+from .layout import Observation
 from .search import Objective, whitener
 
 _SIDES = {LOWER: "lower", UPPER: "upper", UNDECIDED: "undecided"}
@@ -32,7 +33,11 @@ def dominant_rows(objective: Objective, theta: Floats, block: Block, device: Cpu
     if layout.model.uses("lapse") or objective.size < 30 * len(layout.slices):
         return []
     users = layout.users(block, block.users, theta, slopes=True)
-    scores = dual.channels(objective.law.score(block, users, device).log, users.free)[1:]
+    # Where the density sets in sharply, it is right that the earliest rows settle ndt.
+    sharp = Observation.of(layout.model, None).onset
+    if not (names := [name for name in users.free if not (sharp and name == "ndt")]):
+        return []
+    scores = dual.channels(objective.law.score(block, users, device).log, names)[1:]
     influence = _influence(scores, block.count * objective.size / block.count.sum())
     rows = np.flatnonzero(influence > _DOMINANT)
     if not len(rows):

@@ -12,7 +12,7 @@ from .delay import delay_steps
 from .device import Cpu
 from .dual import Dual, Floats
 from .layout import Observation
-from .users import DECISION, Process, Users
+from .users import DECISION, InfeasibleError, Process, Users
 
 _PANEL_NODES = 14
 _SUM_NODES = 20
@@ -142,12 +142,11 @@ def totals(users: Users, clock: Clock, device: Cpu, after: float, until: float |
         users.process().bound.value.max() ** 2, 2 * clock.step, after, (ndt + spread).max()
     )
     horizon = 2 ** np.ceil(np.log2(32 * crossing)) * (1 + 1e-9)
-    for _ in range(4):
-        result, whole = _between(users, clock, device, after, horizon)
+    for reach in (1, 2**8, 2**17):
+        result, whole = _between(users, clock, device, after, horizon * reach)
         if whole:
-            break
-        horizon *= 256
-    return result
+            return result
+    raise InfeasibleError("some users would take for ever to decide; give a window or a deadline")
 
 
 def _log_between(
@@ -163,7 +162,16 @@ def log_within(users: Users, observation: Observation, device: Cpu) -> Dual:
 
 
 def log_undecided(users: Users, observation: Observation, device: Cpu) -> Dual:
-    """The log of the remaining chance. It is summed in its own right, since it may be tiny."""
-    if (users.predictors["collapse"] < 0).any():  # Opening barriers may never be reached.
-        return dual.log(dual.clip(1 - dual.exp(log_within(users, observation, device)), 1e-12))
-    return _log_between(users, observation.clock, device, observation.limit or 0.0, None)
+    """The log of the remaining chance.
+
+    A large one is 1 less the chance of deciding. A small one would lose its digits that way, so
+    it is summed over later times, and the two are blended smoothly.
+    """
+    rest = dual.clip(1 - dual.exp(log_within(users, observation, device)), 1e-12)
+    if rest.value.min() > 0.6 or (users.predictors["collapse"] < 0).any():
+        return dual.log(rest)
+    try:
+        summed = _log_between(users, observation.clock, device, observation.limit or 0.0, None)
+    except InfeasibleError:
+        return dual.log(rest)
+    return dual.log(rest) + (summed - dual.log(rest)) * np.exp(-((rest.value / 0.1) ** 2))

@@ -195,6 +195,21 @@ def test_without_a_limit_lapses_reach_only_the_latest_time_fitted():
     assert masses.sum() == pytest.approx(1, abs=1e-6)
 
 
+@clocks
+@pytest.mark.parametrize("leak", [0.0, -2.0, -30.0])
+def test_decided_and_undecided_chances_sum_to_one_even_if_nobody_ever_decides(step, leak):
+    model = ddm.Model(mu1=0.5, gamma1=leak, bound=1.2, deadline=2, step=step)
+    undecided = np.exp(ddm.log_likelihood({"click": [1], "response_time": [9.0]}, model)[0])
+    times = np.arange(1, 41) * step if step else (np.arange(4000) + 0.5) / 2000
+    decided = np.exp(ddm.log_likelihood(naive.outcomes(times), model.replace(deadline=None))).sum()
+    assert undecided + decided * (1 if step else 1 / 2000) == pytest.approx(1, abs=2e-6)
+
+
+def test_a_mean_time_beyond_reach_is_refused():
+    with pytest.raises(ddm.ModelError, match="for ever"):
+        ddm.predict({"row": [0]}, ddm.Model(mu1=0, gamma1=-5, bound=4))
+
+
 def test_starts_beyond_a_barrier_are_immediate_or_with_ndt_redrawn():
     model = ddm.Model(**BASE, exposure=1, mu0=0.5, gamma0=0)
     data = ddm.simulate(None, model, rows=100_000, seed=1).to_pandas()
