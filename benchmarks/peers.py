@@ -66,8 +66,8 @@ def start_density(x: np.ndarray, mu0: Any, gamma0: Any) -> np.ndarray:
     return density / density.sum()
 
 
-def pyddm_two_stage(**values: Any) -> Any:
-    """The paper's model at PyDDM's coarse grid. A value may be a range, which is then fitted."""
+def pyddm_two_stage(grid: tuple[float, float] = (0.2, 0.05), **values: Any) -> Any:
+    """The paper's model, by default at a coarse grid. A value that is a range is fitted."""
 
     class Start(pyddm.InitialCondition):
         name = "exposure"
@@ -85,8 +85,8 @@ def pyddm_two_stage(**values: Any) -> Any:
         noise=pyddm.NoiseConstant(noise=2),
         bound=pyddm.BoundConstant(B=p["bound"]),
         IC=Start(mu0=p["mu0"], gamma0=p["gamma0"]),
-        dx=0.2,
-        dt=0.05,
+        dx=grid[0],
+        dt=grid[1],
         T_dur=HORIZON,
     )
 
@@ -202,12 +202,17 @@ def ratcliff(targets: Targets) -> None:
 
 
 def prediction(targets: Targets) -> None:
-    """One user alone, so that there is no lattice to share the cost."""
-    peer = pyddm_two_stage(mu1=-1.143, gamma1=0.195, bound=9.2, mu0=-0.207, gamma0=-0.208)
-    model = HOMOGENEOUS.replace(step=None, window=HORIZON)
-    theirs = best_time(lambda: peer.solve().prob("correct"), 20)
+    """One user alone, so that no lattice shares the cost. PyDDM's error is given with its grid."""
+    model = HOMOGENEOUS.replace(step=None, window=HORIZON, bound=9.2)
+    values = {name: model.parameters[name] for name in ("mu1", "gamma1", "bound", "mu0", "gamma0")}
+    exact = ddm.predict({"row": [0]}, model)["p_upper"][0].as_py()
     ours = best_time(lambda: ddm.predict({"row": [0]}, model, **ONE), 20)
-    targets.ratio("Choice probability of one user / PyDDM", ours, theirs, 1)
+    for grid in ((0.2, 0.05), (0.05, 0.01)):
+        peer = pyddm_two_stage(grid, **values)
+        error = peer.solve().prob("correct") / (1 - peer.solve().prob_undecided()) / exact - 1
+        theirs = best_time(peer.solve, 20)
+        figure = f"{seconds(ours):>8} against {seconds(theirs):>8}: {theirs / ours:.3g}x"
+        targets.report(f"One user's click rate / PyDDM, which is {error:+.2%} off", figure)
 
 
 def roitman_rows(model: ddm.Model) -> pd.DataFrame:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -104,12 +106,20 @@ class _Study:
         with progress.part(len(batch.block) / rows):
             return self.tally(batch.block, segment, self.worth(batch, segment), medians)
 
+    def _every_batch(self) -> Iterator[Sums]:
+        """A few batches at once, one to a thread."""
+        batches = self.population.batches()
+        while group := list(islice(batches, min(self.device.threads, 4))):
+            with progress.part(0.0):
+                parts = self.device.map(lambda batch: self.summed(batch, False)[0], group)
+            progress.tick(sum(len(batch.block) for batch in group) / self.drawn.usable)
+            yield from parts
+
     def curves(self) -> Curves:
         """Means are of every row. Medians are of the sample, which is all rows unless many."""
         sums, medians = self.summed(self.drawn.batch, medians=True)
         if not self.drawn.whole:
-            parts = (self.summed(batch, medians=False)[0] for batch in self.population.batches())
-            sums = reduce(Sums.plus, parts)
+            sums = reduce(Sums.plus, self._every_batch())
         return Curves(self.tally, sums, medians, self.uncertainty, self.revenue)
 
     def medoids(self, k: int) -> list[Curve]:
