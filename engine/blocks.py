@@ -142,7 +142,9 @@ class Block:
         return replace(self, memory=self.memory | {DEGREES: deepcopy(self.memory.get(DEGREES, {}))})
 
     def by_user(self, values: Floats) -> Floats:
-        return values if self.user is None else np.bincount(self.user, values, self.users)
+        if self.user is None:
+            return values
+        return np.asarray(np.bincount(self.user, values, self.users), float)
 
     def _with_users(self, chosen: Ints, user: Ints | None) -> Block:
         design = each_design(self.design, lambda x: x.take(chosen, axis=1))
@@ -178,7 +180,7 @@ class Block:
         if block.users > 0.75 * len(block):
             return block.take(block.order(step))
         if rows := block._equal_rows(step):
-            count = np.bincount(rows[1], block.count)
+            count = np.asarray(np.bincount(rows[1], block.count), float)
             block = replace(block.with_rows(rows[0]), count=count)
         return block.with_rows(block.order(step))
 

@@ -116,7 +116,7 @@ def clip(x: Dual, low: float, high: float = np.inf) -> Dual:
 def log_sum(x: Dual, axis: int) -> Dual:
     """log(sum(exp(x)))."""
     top = np.maximum(x.value.max(axis, keepdims=True), -1e300)
-    return log(exp(x - top).sum(axis)) + top.squeeze(axis)
+    return log(exp(x - top).sum(axis)) + Dual(top.squeeze(axis))
 
 
 def log_add(a: Dual, b: Dual) -> Dual:

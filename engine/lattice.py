@@ -184,7 +184,8 @@ class Lattice:
 
 def _matter(sizes: Floats, checked: int) -> Floats:
     """How much each term counts. One is kept for a slope even where the value's own is nil."""
-    return np.maximum(30 * sizes[:checked].max(0), 3 * sizes[checked:].max(0, initial=0))
+    values, slopes = sizes[:checked].max(0), sizes[checked:].max(0, initial=0)
+    return np.asarray(np.maximum(30 * values, 3 * slopes))
 
 
 @cache

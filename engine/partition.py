@@ -70,7 +70,8 @@ class Partition:
     def _sign(self, table: pa.Table) -> None:
         for name, values in zip(table.column_names, table.columns, strict=True):
             column = Column(name, values)
-            self.digest.update(column.numbers if is_number(values.type) else column.hashes())
+            words = column.numbers if is_number(values.type) else column.hashes()
+            self.digest.update(words.tobytes())
 
     def _split(self, waiting: list[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
         """Each group's number and rows. `waiting` is emptied."""

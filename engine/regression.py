@@ -76,7 +76,7 @@ class Polynomial:
 
 
 def _solve(matrices: Floats, vectors: Floats) -> Floats:
-    return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
+    return np.asarray(np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0], float)
 
 
 def _weighted_products(x: Floats, weights: Floats) -> Floats:

@@ -207,7 +207,7 @@ def newton_matrix(sums: Sums) -> Floats:
     basis = whitener(sums.outer, 0.0)
     values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
     axes = basis @ vectors
-    return axes / np.maximum(abs(values), 1e-6) @ axes.T
+    return np.asarray(axes / np.maximum(abs(values), 1e-6) @ axes.T)
 
 
 def cautious(sums: Sums) -> Sums:

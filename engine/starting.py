@@ -111,7 +111,7 @@ def _with_initial(theta: Floats, scaling: Scaling) -> Floats:
                 f"{suggestion(name, layout.names, 'estimates')}"
             )
         shown[layout.names.index(name)] = value
-    return np.linalg.solve(scaling.matrix, layout.linked(shown))
+    return np.asarray(np.linalg.solve(scaling.matrix, layout.linked(shown)), float)
 
 
 def starting_points(scaling: Scaling, block: Block, earliest: float) -> list[Floats]:
