@@ -10,8 +10,12 @@ from .limits import MAX_LEVELS
 from .names import listed, shown, suggestion
 from .syntax import Expression
 
-# A number as people write it, with separators, a currency or a percent sign.
-_NUMBER_LIKE = re.compile(r"[-+\u2212($€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)]?")
+# A number as people write it: with separators, a currency, a percent sign or a minus at either
+# end, or as a decimal with a unit. Labels such as 4G and 18-24 are not numbers.
+_NUMBER_LIKE = re.compile(
+    r"[-+\u2212\u2013($€£¥\s]*"
+    r"([.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-\u2212%$€£¥)]{0,2}|\d*[.,]\d+\s*[^\W\d]{1,4})"
+)
 
 
 def refuse_stray_text(name: str, tally: Mapping[str, int]) -> None:

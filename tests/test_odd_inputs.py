@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -62,3 +63,14 @@ def test_an_odd_fit_is_a_result_or_our_own_error(table, given):
         assert fit.predict(table).num_rows == rows
     except ddm.DDMError:
         return
+
+
+@pytest.mark.parametrize(
+    "cells", [["0.1-", "0.2-", "0.3"], ["1.5 kg", "2.25 kg", "0.5 kg"], ["1$", "2$", "3$"]]
+)
+def test_numbers_in_an_odd_spelling_never_become_a_factor(cells):
+    table = {"click": [0, 1] * 6, "response_time": np.arange(1.0, 13), "x": cells * 4}
+    with pytest.raises(ddm.DataError, match="should hold numbers"):
+        ddm.fit(table, ddm.Model(mu1="~ x"))
+    bands = table | {"x": ["18-24", "4G", "65+"] * 4}
+    assert "mu1.x[T.4G]" in ddm.fit(bands, ddm.Model(mu1="~ x")).params
