@@ -209,7 +209,8 @@ def test_batches_give_the_same_means(data, fit, request):
 def test_memory_does_not_grow_with_the_rows(fit):
     def peak(rows):
         tracemalloc.start()
-        fit.counterfactual(rows, exposure=30, by="os", sigma0=())
+        # On one thread, since the peak of several depends on how their batches overlap.
+        fit.counterfactual(rows, exposure=30, by="os", sigma0=(), threads=1)
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
