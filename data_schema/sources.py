@@ -62,7 +62,7 @@ class Source:
     def type(self, name: str) -> pa.DataType:
         return self.schema.field(self.column(name)).type
 
-    def shards(self, rows: int = BATCH_ROWS) -> list["Shard"]:
+    def shards(self, rows: int = BATCH_ROWS) -> list["Source"]:
         """Smaller sources of about `rows` rows or more, for other processes to read."""
         members = (replace(m, part=part) for m in self.members for part in m.part.split(rows))
         sized = [(member, member.part.rows) for member in members if member.part.rows]
@@ -128,9 +128,6 @@ class Source:
                         pieces, room = [], rows
         if pieces:
             yield pieces
-
-
-Shard = Source  # a part of a source is read like the whole
 
 
 def open_source(data: Any) -> Source:

@@ -202,11 +202,16 @@ class Summit(NamedTuple):
         return bool(max(map(abs, errors)) < 0.4 * drop < 0.01 * mass)
 
 
-def newton_matrix(sums: Sums) -> Floats:
-    """The inverse of the information, over the identified directions, with any saddle turned up."""
+def _curvatures(sums: Sums) -> tuple[Floats, Floats]:
+    """The information's principal values and axes, in units of the scores' own spread."""
     basis = whitener(sums.outer, 0.0)
     values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
-    axes = basis @ vectors
+    return values, basis @ vectors
+
+
+def newton_matrix(sums: Sums) -> Floats:
+    """The inverse of the information, over the identified directions, with any saddle turned up."""
+    values, axes = _curvatures(sums)
     return np.asarray(axes / np.maximum(abs(values), 1e-6) @ axes.T)
 
 
@@ -215,9 +220,8 @@ def cautious(sums: Sums) -> Sums:
 
     A rough likelihood, such as a simulated one, can have a sharp little peak on a flat ridge.
     """
-    basis = whitener(sums.outer, 0.0)
-    values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
-    axes = sums.outer @ basis @ vectors
+    values, axes = _curvatures(sums)
+    axes = sums.outer @ axes
     return replace(sums, information=axes * np.minimum(values, 1.0) @ axes.T)
 
 
