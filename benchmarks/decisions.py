@@ -19,8 +19,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import ddm_engine as ddm
-from ddm_engine.engine.example import ROWS, TRUTH, example_covariates
-from ddm_engine.engine.summary import aligned
+from ddm_engine.engine.api.example import ROWS, TRUTH, example_covariates
+from ddm_engine.engine.reporting.fit_summary import aligned
 
 REPEATS = 3
 CAMPAIGNS, CAMPAIGN_ROWS, FRESH_ROWS = 200, 20_000, 2_000_000

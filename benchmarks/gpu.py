@@ -7,12 +7,12 @@ from harness import Targets, best_time, seconds
 from numpy import float32
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine.device import choose_device
-from ddm_engine.engine.example import TRUTH
-from ddm_engine.engine.specified import Specified
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.engine.api.example import TRUTH
+from ddm_engine.engine.likelihood.specified import Specified
+from ddm_engine.engine.runtime.device import choose_device
 from ddm_engine.kernels import cuda as kernels
-from ddm_engine.kernels.rules import Paths, make_paths
+from ddm_engine.kernels.paths.jobs import Paths, make_paths
 
 USERS, PATHS, BINS = 10_000, 5_000, 400
 cuda = kernels.cuda

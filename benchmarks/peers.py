@@ -20,15 +20,15 @@ from ssms.basic_simulators.simulator import simulator
 from threadpoolctl import threadpool_limits
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.encoder import Encoder
-from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine.blocks import Block
-from ddm_engine.engine.device import Cpu
-from ddm_engine.engine.exact import Exact
-from ddm_engine.engine.example import ROWS, TRUTH
-from ddm_engine.engine.layout import Layout, Observation
-from ddm_engine.engine.settings import computing
-from ddm_engine.engine.sums import Depth, Summation
+from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.engine.api.example import ROWS, TRUTH
+from ddm_engine.engine.data.block import Block
+from ddm_engine.engine.families.diffusion.family import Exact
+from ddm_engine.engine.likelihood.objective import Depth, Summation
+from ddm_engine.engine.model.predictors import Layout, Observation
+from ddm_engine.engine.runtime.device import Cpu
+from ddm_engine.engine.runtime.options import computing
 
 ONE = {"device": "cpu", "threads": 1}
 HOMOGENEOUS = ddm.read_model("paper-homogeneous").replace(window=None)

@@ -84,7 +84,7 @@ def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
     import pyarrow.parquet as pq
 
     import ddm_engine as ddm
-    from ddm_engine.engine.device import choose_device
+    from ddm_engine.engine.runtime.device import choose_device
 
     table, data = ddm.example_campaign(campaigns * CAMPAIGN_ROWS), folder / "campaigns.parquet"
     table, place = table.combine_chunks(), np.arange(len(table))

@@ -7,7 +7,7 @@ import pandas as pd
 from harness import Targets
 
 import ddm_engine as ddm
-from ddm_engine.engine.example import TRUTH
+from ddm_engine.engine.api.example import TRUTH
 
 TABLE_3 = pd.Series(
     {f"{name}.{term}": x for name in ("mu1", "mu0") for term, x in TRUTH.parameters[name].items()}

@@ -79,8 +79,8 @@ def _open(arguments: dict[str, Any], kinds: tuple[str, ...]) -> "Inputs":
 
 def _asked(arguments: dict[str, Any], inputs: "Inputs", optional: bool) -> dict[str, Any]:
     """The question's options, checked before a model is fitted for it."""
-    from ..engine.decision.question import Question
-    from ..engine.models import as_model
+    from ..engine.advertising.question import Question
+    from ..engine.api.inputs import as_model
 
     by, source = arguments["by"], inputs.source
     options = _some(arguments, (*_ASKED, *_COMPUTED)) | o.given(
@@ -125,7 +125,7 @@ def counterfactual(
     arguments = dict(locals())
     with showing_progress():
         from .. import counterfactual
-        from ..engine.decision.result import KINDS
+        from ..engine.advertising.answer import KINDS
 
         inputs = _open(arguments, KINDS)
         options = _asked(arguments, inputs, optional=False)
@@ -169,8 +169,8 @@ def report(
     arguments = dict(locals())
     with showing_progress():
         from .. import report
-        from ..engine.reporting.report import KINDS
-        from ..engine.summary import wrapped
+        from ..engine.api.report import KINDS
+        from ..engine.reporting.fit_summary import wrapped
 
         inputs = _open(arguments, KINDS)
         options = _asked(arguments, inputs, optional=True)
@@ -210,8 +210,8 @@ def evaluate(
     arguments = dict(locals())
     with showing_progress():
         from .. import evaluate
-        from ..data_schema.output import write_text
-        from ..engine.decision.question import number_list
+        from ..data_schema.io.output import write_text
+        from ..engine.advertising.question import number_list
 
         inputs, options = _open(arguments, (".json",)), _some(arguments, _COMPUTED)
         times = None if after is None else number_list("after", _numbers(after), 0)

@@ -24,7 +24,7 @@ ExhibitOut = Annotated[
 
 
 def _check(out: Path | None, inputs: list[str]) -> None:
-    from ..data_schema.output import check_output
+    from ..data_schema.io.output import check_output
     from ..engine.reporting.tables import FORMATS
 
     if out:

@@ -75,7 +75,7 @@ def fit(
     """Estimate a model. With no DATA, fit the simulated example campaign."""
     with showing_progress():
         from .. import fit
-        from ..engine.group_fits import KINDS
+        from ..engine.api.group_fits import KINDS
         from .inputs import Inputs
 
         columns = o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)

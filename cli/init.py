@@ -18,8 +18,8 @@ def init(
     time_unit: o.TimeUnit = None,
 ) -> None:
     """Write a commented model file for DATA's columns, to --out or to standard output."""
-    from ..data_schema.output import check_output, write_text
-    from ..data_schema.sources import open_source
+    from ..data_schema.io.output import check_output, write_text
+    from ..data_schema.io.sources import open_source
     from ..data_schema.template import template
 
     source = open_source(data)

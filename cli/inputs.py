@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data_schema.model import Model
-from ..data_schema.output import check_output
-from ..data_schema.sources import Source, open_source
-from ..engine import progress
-from ..engine.fitting import fit
-from ..engine.models import open_model, with_columns
-from ..engine.results import Fit
+from ..data_schema.io.output import check_output
+from ..data_schema.io.sources import Source, open_source
+from ..data_schema.spec.model import Model
+from ..engine.api.fit import fit
+from ..engine.api.inputs import open_model, with_columns
+from ..engine.api.results import Fit
+from ..engine.runtime import progress
 
 
 @dataclass(frozen=True)

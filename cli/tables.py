@@ -38,9 +38,9 @@ def simulate(
     """Draw choices and times. Covariates come from DATA, or else from the example campaign."""
     with showing_progress():
         from .. import simulate_batches
-        from ..data_schema.output import TABLE_KINDS, write_tables
-        from ..engine.example import TRUTH
-        from ..engine.simulate import fresh_seed
+        from ..data_schema.io.output import TABLE_KINDS, write_tables
+        from ..engine.api.example import TRUTH
+        from ..engine.api.simulate import fresh_seed
         from .inputs import Inputs
 
         columns = o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)
@@ -76,7 +76,7 @@ def predict(
     """Write each row's chance of the upper choice, mean times and log-likelihood."""
     with showing_progress():
         from .. import example_campaign, predict_batches
-        from ..data_schema.output import TABLE_KINDS, write_tables
+        from ..data_schema.io.output import TABLE_KINDS, write_tables
         from .inputs import Inputs
 
         columns = o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)

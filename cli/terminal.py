@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..engine import progress
+from ..engine.runtime import progress
 
 _PATIENCE = 5.0  # Seconds between lines, where there is no terminal.
 

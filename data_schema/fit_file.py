@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from .encoder import Encoder
+from .encoding.encoder import Encoder
 from .errors import ModelError
-from .model import Model
+from .spec.model import Model
 
 FORMAT = 1
 

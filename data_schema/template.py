@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .columns import Column, Columns, as_number, is_number
-from .encoder import Encoder
+from .encoding.encoder import Encoder
 from .errors import DataError
-from .model import Label, Model, label_key
+from .io.columns import Column, Columns, as_number, is_number
+from .io.sources import Source
 from .names import fold, listed
-from .parameters import PARAMETERS
 from .rows import Mask
-from .sources import Source
+from .spec.model import Label, Model, label_key
+from .spec.parameters import PARAMETERS
 
 # Words in the name of a choice or a time column, the likeliest first.
 _CHOICE_WORDS = ("click", "clicked", "choice", "response", "resp", "correct", "accuracy", "acc")

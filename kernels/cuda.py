@@ -7,10 +7,10 @@ import numpy as np
 from numpy import float32, float64, int32, uint32
 
 from .jit import Number
-from .path import RUNNING, Kind, advance, begin, cell, finish, load
-from .series import GROUP, MAX_AXES, MAX_CHANNELS, MAX_DEGREE, Series, write_run
-from .stream import philox
-from .wiener import write_density
+from .paths.path import RUNNING, Kind, advance, begin, cell, finish, load
+from .paths.random import philox
+from .rowwise.series import GROUP, MAX_AXES, MAX_CHANNELS, MAX_DEGREE, Series, write_run
+from .rowwise.wiener import write_density
 
 # numba-cuda 0.30 refers to this alias, which NumPy 2.5 removed.
 vars(np).setdefault("row_stack", np.vstack)

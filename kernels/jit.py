@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import inspect
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,9 +39,12 @@ def inlined(function: F) -> F:
 
 
 @cache
-def source_hash() -> str:
-    """Numba's cache misses a change to a helper in another file, so this goes into its key."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def source_hash(folder: Path) -> str:
+    """A hash of a folder of kernels, and of the modules here that all folders share.
+
+    Numba's cache misses a change to a helper in another file, so this goes into its key.
+    """
+    sources = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -63,7 +67,8 @@ event.register("numba:compile", _Announcer())
 
 def compiled(function: F, variant: str = "") -> F:
     """Compile a CPU entry point on first use. It releases the GIL, so threads run it at once."""
-    function.__qualname__ = f"{function.__name__}{variant}_{source_hash()}"
+    folder = Path(inspect.getfile(function)).parent
+    function.__qualname__ = f"{function.__name__}{variant}_{source_hash(folder)}"
     kernel = numba.njit(nogil=True, fastmath=REORDER, error_model="numpy")(function)
     with suppress(RuntimeError):  # Where no folder is writable, each process compiles for itself.
         kernel.enable_caching()

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numba
 
 from ddm_engine.kernels import cuda as kernels
-from ddm_engine.kernels.path import Kind
+from ddm_engine.kernels.paths.path import Kind
 
 F32, F64, I64, U32, U64 = numba.float32, numba.float64, numba.int64, numba.uint32, numba.uint64
 

@@ -9,7 +9,7 @@ import pytest
 from naive import ENVIRONMENT, TESTS
 
 import ddm_engine as ddm
-from ddm_engine.engine import device
+from ddm_engine.engine.runtime import device
 
 
 def test_kernels_match_the_cpu_under_the_simulator():

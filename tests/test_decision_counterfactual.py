@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.encoder import Encoder
-from ddm_engine.engine.decision.assumption import with_noise_scaled
-from ddm_engine.engine.models import specify
+from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.engine.advertising.sensitivity import with_noise_scaled
+from ddm_engine.engine.api.inputs import specify
 
 TRUTH = ddm.Model(
     exposure=30,

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from test_decision_counterfactual import FREE, TRUTH, users
 
 import ddm_engine as ddm
-from ddm_engine.engine.decision.evaluation import logit
+from ddm_engine.engine.prediction.holdout import logit
 
 
 def test_the_logit_is_scikit_learns():

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.encoder import Encoder
-from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine.blocks import Block
-from ddm_engine.engine.crosscheck import crosscheck
-from ddm_engine.engine.device import Cpu
-from ddm_engine.engine.exact import Exact
-from ddm_engine.engine.histograms import Bins
-from ddm_engine.engine.layout import Layout, Observation
-from ddm_engine.engine.settings import computing
-from ddm_engine.engine.sums import Depth, Summation
+from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.engine.data.block import Block
+from ddm_engine.engine.estimation.path_check import crosscheck
+from ddm_engine.engine.families.diffusion.family import Exact
+from ddm_engine.engine.likelihood.histograms import Bins
+from ddm_engine.engine.likelihood.objective import Depth, Summation
+from ddm_engine.engine.model.predictors import Layout, Observation
+from ddm_engine.engine.runtime.device import Cpu
+from ddm_engine.engine.runtime.options import computing
 
 REFERENCES = [
     (*case, error)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.integrate import dblquad
 
 import ddm_engine as ddm
-from ddm_engine.engine.delay import delay_steps
-from ddm_engine.engine.dual import Dual
+from ddm_engine.engine.numerics.autodiff import Dual
+from ddm_engine.engine.observation.nondecision import delay_steps
 
 BASE = {"mu1": 1.0, "bound": 1.0}
 RATCLIFF = BASE | {"ndt": 0.35, "ndt_range": 0.2, "start": 0.2, "start_range": 0.9, "mu1_sd": 1.0}

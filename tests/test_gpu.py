@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import ddm_engine as ddm
-from ddm_engine.engine import chebyshev
-from ddm_engine.engine.device import Cpu, Cuda, choose_device
+from ddm_engine.engine.numerics import chebyshev
+from ddm_engine.engine.runtime.device import Cpu, Cuda, choose_device
+from ddm_engine.kernels.paths.jobs import make_paths
 from ddm_engine.kernels.process import Clock
-from ddm_engine.kernels.rules import make_paths
 
 SIMULATOR = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 REAL = not SIMULATOR and choose_device("auto").name == "cuda"

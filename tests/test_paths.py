@@ -14,11 +14,11 @@ from scipy import stats
 
 import ddm_engine as ddm
 from ddm_engine import kernels
-from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine.device import Cpu
-from ddm_engine.engine.specified import Specified
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.engine.likelihood.specified import Specified
+from ddm_engine.engine.runtime.device import Cpu
+from ddm_engine.kernels.paths.jobs import make_paths
 from ddm_engine.kernels.process import Clock
-from ddm_engine.kernels.rules import make_paths
 
 PATHS = 200_000
 drifts = st.floats(-2, 2)

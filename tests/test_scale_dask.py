@@ -13,9 +13,10 @@ from test_scale_resume import content
 from test_scale_rows import HELD, MODEL, STREAMED, assert_same, campaign, fit, with_column
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.parts import ParquetPart
-from ddm_engine.engine import cluster, progress
-from ddm_engine.engine.users import InfeasibleError
+from ddm_engine.data_schema.io.parts import ParquetPart
+from ddm_engine.engine.model.parameters import InfeasibleError
+from ddm_engine.engine.runtime import dask as cluster
+from ddm_engine.engine.runtime import progress
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 psutil = pytest.importorskip("psutil", reason="comes with the dask extra")

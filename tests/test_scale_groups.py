@@ -16,8 +16,9 @@ from typer.testing import CliRunner
 
 import ddm_engine as ddm
 from ddm_engine.cli.main import app
-from ddm_engine.data_schema.parts import ParquetPart
-from ddm_engine.engine import groups, partition
+from ddm_engine.data_schema.io.parts import ParquetPart
+from ddm_engine.engine.api import groups
+from ddm_engine.engine.data import partition
 
 MED_DEC = Path(__file__).parents[2] / "shared" / "data" / "med_dec.csv"
 BY_SHOP = MODEL.replace(mu1="~ x + shop")

@@ -15,15 +15,15 @@ import pytest
 from test_scale_rows import HELD, MODEL, STREAMED, campaign, fit, with_column
 
 import ddm_engine as ddm
-from ddm_engine.engine import workers
-from ddm_engine.engine.checkpoint import Checkpoint
-from ddm_engine.engine.device import Cpu
+from ddm_engine.engine.runtime import processes as workers
+from ddm_engine.engine.runtime.checkpoint import Checkpoint
+from ddm_engine.engine.runtime.device import Cpu
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 SIMULATED = {"method": "simulated", "users": 60, "paths": 20_000}
 EAGER = """
 from ddm_engine.cli.main import main
-from ddm_engine.engine import workers
+from ddm_engine.engine.runtime import processes as workers
 workers.START_SECONDS = 0
 main()
 """

@@ -9,16 +9,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import ddm_engine as ddm
-from ddm_engine.data_schema.encoder import Encoder
-from ddm_engine.data_schema.parts import ParquetPart
-from ddm_engine.data_schema.sources import open_source
-from ddm_engine.engine import example, extension
-from ddm_engine.engine.device import Cpu
-from ddm_engine.engine.reader import Reader
-from ddm_engine.engine.reading import gather
-from ddm_engine.engine.sample import Resident, Streamed
-from ddm_engine.engine.search import newton_matrix
-from ddm_engine.engine.sums import Depth
+from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.data_schema.io.parts import ParquetPart
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.engine.api import example
+from ddm_engine.engine.data.reader import Reader
+from ddm_engine.engine.data.scan import gather
+from ddm_engine.engine.data.storage import Resident, Streamed
+from ddm_engine.engine.estimation import problem as extension
+from ddm_engine.engine.estimation.optimize import newton_matrix
+from ddm_engine.engine.likelihood.objective import Depth
+from ddm_engine.engine.runtime.device import Cpu
 
 ROWS = 50_000
 MODEL = ddm.Model(mu1="~ x + z", gamma1="~ 1", step=0.25)

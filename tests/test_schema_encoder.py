@@ -11,12 +11,12 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ddm_engine.data_schema.encoder import Encoder
+from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.errors import DataError, ModelError
-from ddm_engine.data_schema.expression import numbers
-from ddm_engine.data_schema.model import Model
+from ddm_engine.data_schema.formulas.expression import numbers
+from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.data_schema.rows import LOWER, UNDECIDED, UNOBSERVED, UPPER, step_of
-from ddm_engine.data_schema.sources import open_source
+from ddm_engine.data_schema.spec.model import Model
 
 BASE = {"click": [1, 0, 0, 1], "response_time": [0.5, 1.0, 1.5, 2.0]}
 NAN = float("nan")

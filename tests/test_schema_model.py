@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from ddm_engine.data_schema.builtin import BUILTIN
 from ddm_engine.data_schema.errors import ModelError
-from ddm_engine.data_schema.model import Model
-from ddm_engine.data_schema.model_file import read_model
-from ddm_engine.data_schema.parameters import PARAMETERS
+from ddm_engine.data_schema.spec.builtin import BUILTIN
+from ddm_engine.data_schema.spec.model import Model
+from ddm_engine.data_schema.spec.model_file import read_model
+from ddm_engine.data_schema.spec.parameters import PARAMETERS
 
 FILE = """\
 [data]
@@ -136,12 +136,12 @@ def test_built_in_names():
 def test_heavy_libraries_are_imported_only_when_needed():
     script = """
 import sys
-from ddm_engine.data_schema.model import Model
+from ddm_engine.data_schema.spec.model import Model
 model = Model(mu1="~ x", where="x > 0")
 assert not {"numpy", "pyarrow"} & set(sys.modules)
 import numpy as np
-from ddm_engine.data_schema.encoder import Encoder
-from ddm_engine.data_schema.sources import open_source
+from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.data_schema.io.sources import open_source
 source = open_source({"click": np.arange(3) % 2, "response_time": np.ones(3), "x": np.arange(3)})
 assert len(next(Encoder.learn(source, model).read(source)).side) == 2
 assert not {"pandas", "formulaic", "duckdb", "pyarrow.dataset"} & set(sys.modules)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from ddm_engine.data_schema.errors import OutputError
-from ddm_engine.data_schema.output import (
+from ddm_engine.data_schema.io.output import (
     TABLE_KINDS,
     check_output,
     spreadsheet_text,

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ddm_engine.data_schema.encoder import Encoder
+from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.errors import DDMError
-from ddm_engine.data_schema.model import SECTIONS, Model
-from ddm_engine.data_schema.model_file import read_model
-from ddm_engine.data_schema.sources import open_source
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.data_schema.spec.model import SECTIONS, Model
+from ddm_engine.data_schema.spec.model_file import read_model
 from ddm_engine.data_schema.template import template
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ddm_engine.data_schema.encoder import Encoder
+from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.errors import DataError
-from ddm_engine.data_schema.model import Model
-from ddm_engine.data_schema.output import TABLE_KINDS, write_tables
-from ddm_engine.data_schema.sources import open_source
+from ddm_engine.data_schema.io.output import TABLE_KINDS, write_tables
+from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.data_schema.spec.model import Model
 from ddm_engine.data_schema.template import template
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ddm_engine.kernels.stream import normals, philox
+from ddm_engine.kernels.paths.random import normals, philox
 
 # Random123's known answers for Philox4x32-10: counter, key, output.
 VECTORS = [

@@ -12,7 +12,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..summary import printable
+from .fit_summary import printable
 
 BLUE, ORANGE, GREEN, GREY, INK = "#1f6fb2", "#d9661f", "#2a8c5e", "#8b949e", "#24292f"
 _WIDTH = 9.0  # Inches, as are the margins.

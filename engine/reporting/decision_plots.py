@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..decision.result import Counterfactual, Curve, Record
-from ..dual import Floats
-from .advice import Advice, noise_label
+from ..advertising.answer import Counterfactual, Curve, Record
+from ..numerics.autodiff import Floats
 from .canvas import BLUE, GREEN, GREY, INK, canvas, label
-from .words import GOALS, RATE, TIME, Unit, Words, sentence_case
+from .formatting import GOALS, RATE, TIME, Unit, Words, sentence_case
+from .recommendation import Advice, noise_label
 
 MAX_CURVES = 10
 """A figure shows the largest segments only."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..decision.checks import SlowErrors, Times
-from ..decision.evaluation import Evaluation
-from ..decision.result import Record
-from ..dual import Floats
-from ..results import critical_value
+from ..advertising.answer import Record
+from ..api.results import critical_value
+from ..numerics.autodiff import Floats
+from ..prediction.goodness_of_fit import SlowErrors, Times
+from ..prediction.holdout import Evaluation
 from .canvas import BLUE, GREY, INK, ORANGE, canvas, label
-from .verdict import choice_name
-from .words import Words, sentence_case
+from .fit_checks import choice_name
+from .formatting import Words, sentence_case
 
 _REACH = critical_value(0.05)
 

@@ -10,17 +10,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ... import __version__
-from ...data_schema.parameters import PARAMETERS
-from ..models import as_model
-from ..results import Fit
-from ..summary import describe, number
-from .advice import Advice
+from ...data_schema.spec.parameters import PARAMETERS
+from ..api.inputs import as_model
+from ..api.report import Report
+from ..api.results import Fit
 from .canvas import svg
 from .decision_plots import MAX_CURVES
-from .report import Report
+from .fit_checks import fit_verdict, prediction_table, prediction_verdict, times_table
+from .fit_summary import describe, number
+from .formatting import RATE, seconds, sentence_case
+from .recommendation import Advice
 from .tables import Table, markup
-from .verdict import fit_verdict, prediction_table, prediction_verdict, times_table
-from .words import RATE, seconds, sentence_case
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 

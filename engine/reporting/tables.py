@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...data_schema.output import check_output, spreadsheet_text, write_text
-from ..settings import require_one_of
-from ..summary import aligned, printable, wrapped
+from ...data_schema.io.output import check_output, spreadsheet_text, write_text
+from ..runtime.options import require_one_of
+from .fit_summary import aligned, printable, wrapped
 
 FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
 _LATEX = {

@@ -1,0 +1,137 @@
+"""Which rows of a table are usable, with their outcomes, weights, clusters and exposures."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..errors import DataError
+from ..formulas.expression import evaluate
+from ..formulas.syntax import parse
+from ..io.columns import Column, Columns
+from ..names import counted, matches, shown
+from ..rows import UNOBSERVED, Floats, Mask, Rows, Sieve
+from ..spec.model import Model
+from .outcome import Coding, Outcome
+
+OutcomeMode = Literal["required", "optional", "ignored"]
+
+
+def model_columns(model: Model, names: list[str], mode: OutcomeMode) -> dict[str, str]:
+    """The columns that the model reads for each role, as they were typed."""
+    required = mode == "required"
+    roles = {"choice": model.choice, "time": model.time}
+    if mode == "ignored" or not (required or all(matches(each, names) for each in roles.values())):
+        roles = {}
+    for role in ("weight", "count", "cluster"):
+        if (name := getattr(model, role)) and (required or matches(name, names)):
+            roles[role] = name
+    return roles | ({"exposure": model.exposure} if isinstance(model.exposure, str) else {})
+
+
+def filter_columns(model: Model, names: list[str], mode: OutcomeMode) -> list[str]:
+    """The columns that the filter reads. Only a fit needs those of the outcome to exist."""
+    columns = parse(model.where).columns if model.where else ()
+    optional = _tested_outcomes(model, mode)
+    return [name for name in columns if name not in optional or matches(name, names)]
+
+
+def _tested_outcomes(model: Model, mode: OutcomeMode) -> list[str]:
+    columns = parse(model.where).columns if model.where and mode != "required" else ()
+    return [name for name in columns if matches(name, [model.choice, model.time])]
+
+
+def _excluded(where: str, table: pa.Table, outcomes: list[str]) -> Mask:
+    """Where the filter is false or unknown, unless it is unknown for want of an outcome."""
+    for name in outcomes:
+        if not matches(name, table.column_names):
+            table = table.append_column(name, pa.nulls(table.num_rows))
+    columns = Columns(table)
+    truth = evaluate(parse(where).tree, columns)
+    unknown = np.isnan(truth)
+    for name in outcomes:
+        unknown &= ~columns[name].missing
+    return np.asarray(unknown | (truth == 0))
+
+
+class Sample:
+    """One batch. The filter comes first, so that nothing is asked of the rows that it excludes."""
+
+    def __init__(self, model: Model, table: pa.Table, mode: OutcomeMode) -> None:
+        self.columns = Columns(table)
+        self._selected = Sieve(table.num_rows)
+        if model.where:
+            excluded = _excluded(model.where, table, _tested_outcomes(model, mode))
+            self._selected.drop(excluded, "excluded by where")
+        if self._selected.left_out:
+            self.columns = self.columns.filter(self._selected.keep)
+        self.sieve = Sieve(self.columns.rows)
+        self._roles = model_columns(model, self.columns.names, mode)
+        self.outcome = None
+        if "choice" in self._roles:
+            self.outcome = Outcome(model, self.columns, self.sieve, mode == "optional")
+
+    def decode(self, coding: Coding) -> None:
+        """Read the outcome and the other roles, and drop the rows where one is unusable."""
+        rows = self.columns.rows
+        if self.outcome:
+            self.side, self.time = self.outcome.sides_and_times(coding)
+        else:
+            self.side, self.time = np.full(rows, UNOBSERVED, np.int8), np.full(rows, np.nan)
+        self.weight, self.count, self.exposure = map(self._amount, ("weight", "count", "exposure"))
+        self.cluster = self._column("cluster")
+        if self.cluster:
+            self.sieve.drop(self.cluster.missing, "cluster is missing")
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return self._selected.left_out | self.sieve.left_out
+
+    def rows(self, design: dict[str, Floats]) -> Rows:
+        kept = np.flatnonzero(self.sieve.keep) if self.sieve.left_out else None
+
+        def take(values: NDArray[Any] | None) -> Any:
+            if values is None:
+                return None
+            return (
+                np.require(values, requirements=("C", "W")) if kept is None else values.take(kept)
+            )
+
+        keep = self.sieve.keep
+        if self._selected.left_out:
+            keep = self._selected.keep.copy()
+            keep[self._selected.keep] = self.sieve.keep
+        return Rows(
+            keep=keep,
+            side=take(self.side),
+            time=take(self.time),
+            weight=take(self.weight),
+            count=take(self.count),
+            cluster=take(self.cluster.hashes() if self.cluster else None),
+            exposure=take(self.exposure),
+            design=design,
+            left_out=self.left_out,
+        )
+
+    def _column(self, role: str) -> Column | None:
+        return self.columns[self._roles[role]] if role in self._roles else None
+
+    def _amount(self, role: str) -> Floats | None:
+        if (column := self._column(role)) is None:
+            return None
+        values = column.numbers
+        self.sieve.drop(np.isnan(values), f"{role} is missing")
+        self._refuse(role, column, (values < 0) | np.isinf(values), "finite and not negative")
+        if role == "count":
+            self._refuse(role, column, values != np.floor(values), "a whole number")
+        if role != "exposure":
+            self.sieve.drop(values == 0, f"{role} is zero")
+        return values
+
+    def _refuse(self, role: str, column: Column, wrong: Mask, rule: str) -> None:
+        if (wrong := wrong & self.sieve.keep).any():
+            raise DataError(
+                f"The {role} column {shown(column.name)} must be {rule}, but is not in "
+                f"{counted(int(wrong.sum()), 'row')}, such as {column.numbers[wrong.argmax()]:g}."
+            )

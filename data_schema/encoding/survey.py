@@ -1,0 +1,283 @@
+"""What must be learned from the data before a batch can be encoded, in as few rows as will do."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError, ModelError
+from ..formulas.design import Design, finite, level_key, variable
+from ..formulas.expression import moments_key
+from ..formulas.formula import DesignColumn, Term, formula_columns, formula_terms, table_column
+from ..formulas.levels import formula_levels, refuse_identifier, refuse_stray_text, table_levels
+from ..formulas.syntax import Expression, parse
+from ..io.columns import Column, Columns, is_number, is_text, value_type
+from ..io.sources import Source
+from ..names import counted, listed, shown
+from ..rows import Floats
+from ..spec.model import Model
+from .outcome import Coding, after
+from .screening import OutcomeMode, Sample, filter_columns, model_columns
+
+_GLANCE_ROWS = 16_384
+_ROLE_HINTS = {
+    role: f"Name the {role} column with --{role}, or as {role} in the model."
+    for role in ("choice", "time")
+}
+
+
+def needed_columns(
+    source: Source, model: Model, mode: OutcomeMode, expressions: list[str]
+) -> list[str]:
+    """The real names of the columns to read."""
+    roles = model_columns(model, source.names, mode)
+    uses = [(_ROLE_HINTS.get(role, f"It is the model's {role}."), roles[role]) for role in roles]
+    uses += [("It is used in where.", name) for name in filter_columns(model, source.names, mode)]
+    uses += [("It is used in a formula.", n) for text in expressions for n in parse(text).columns]
+    return list(dict.fromkeys(source.column(name, use) for use, name in uses))
+
+
+def learn_coding(source: Source, model: Model) -> Coding:
+    """Read until both choices have been seen, and times that fit the window or deadline."""
+    columns = needed_columns(source, model, "required", [])
+    survey = _OutcomeSurvey(source, model)
+    if any(source.map(survey.add, columns, _GLANCE_ROWS)):
+        return survey.coding
+    with source.named():
+        survey.check()
+    if not survey.seen.all():  # either there is only one choice, or the labels are unclear
+        for _ in source.map(lambda t: Sample(model, t, "required").decode(survey.coding), columns):
+            pass
+    return survey.coding
+
+
+class _OutcomeSurvey:
+    def __init__(self, source: Source, model: Model) -> None:
+        self.model = model
+        self.coding = Coding(model.lower, model.upper)
+        self.seen = np.zeros(2, dtype=np.bool_)  # by side
+        self.others: dict[str, int] = {}
+        self.timed = self.late = self.large = 0
+        self.example = 0.0
+        duration = pa.types.is_duration(source.type(model.time))
+        self.unit_in_doubt = bool(model.limit) and model.time_unit is None and not duration
+
+    def add(self, table: pa.Table) -> bool:
+        sample = Sample(self.model, table, "required")
+        assert sample.outcome is not None
+        choice, chosen = sample.outcome.choice, sample.outcome.chosen
+        self.coding = self.coding.seeing(self.model, choice, chosen)
+        for side, label in enumerate((self.coding.lower, self.coding.upper)):
+            self.seen[side] |= label is not None and (choice.is_in([label]) & chosen).any()
+        if not self.seen.all() and len(self.others) < 12:
+            self.others |= choice.tally(chosen)
+        if self.unit_in_doubt:
+            self._add_times(sample.outcome.time)
+        return bool(self.seen.all()) and not self._nearly_all_late()
+
+    def _add_times(self, time: Floats) -> None:
+        time = time[(time > 0) & np.isfinite(time)]
+        self.timed += len(time)
+        self.late += int(after(time, self.model.limit or np.inf).sum())
+        self.large += int((time >= 100).sum())
+        self.example = float(np.median(time)) if len(time) else self.example
+
+    def _nearly_all_late(self) -> bool:
+        return self.late > 0.9 * self.timed
+
+    def check(self) -> None:
+        model = self.model
+        if self._nearly_all_late() and 2 * self.large > self.timed:
+            raise DataError(
+                f"The times in column {shown(model.time)} look like milliseconds: {self.late:,} of "
+                f"{self.timed:,}, such as {self.example:g}, are past the "
+                f"{'window' if model.window else 'deadline'} of {model.limit:g} s. Set "
+                'time_unit = "ms" (--time-unit ms), or "s" if they are seconds.'
+            )
+        for role, seen in zip(("lower", "upper"), self.seen, strict=True):
+            if (label := getattr(model, role)) is not None and self.others and not seen:
+                raise DataError(
+                    f"{role} is {shown(label)}, but no usable row of the choice column "
+                    f"{shown(model.choice)} holds it. Its values are {listed(self.others)}."
+                )
+
+
+def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding) -> Design:
+    formulas: dict[str, list[Term]] = {}
+    tables: dict[str, list[DesignColumn]] = {}
+    for name, given in model.parameters.items():
+        with _about(name):
+            if isinstance(given, str):
+                formulas[name] = formula_terms(given)
+            elif isinstance(given, dict):
+                tables[name] = [table_column(key, source.names) for key in given]
+    in_formulas = [each.expression for terms in formulas.values() for t in terms for each in t]
+    pieces = [piece for columns in tables.values() for each in columns for piece in each.pieces]
+    expressions = list(dict.fromkeys(in_formulas + [text for text, _ in pieces]))
+    columns = needed_columns(source, model, mode, expressions)
+    factors = {text for text, level in pieces if level is not None}
+    factors |= {text for text in in_formulas if _is_factor(source, model, mode, parse(text))}
+    if both := [text for text, level in pieces if level is None and text in factors]:
+        raise ModelError(f"{both[0]} is a factor, so each of its coefficients must name a level.")
+
+    survey = _CovariateSurvey(model, mode, coding, expressions, factors)
+    if survey.tallies or survey.spreads:
+        for _ in source.map(survey.add, columns):
+            pass
+    with source.named():
+        levels = survey.levels(set(in_formulas), pieces)
+        moments = survey.moments()
+    design = {name: tuple(_respelt(c, levels) for c in each) for name, each in tables.items()}
+    for name, terms in formulas.items():
+        with _about(name):
+            design[name] = tuple(formula_columns(terms, levels))
+    ordered = {name: design[name] for name in model.parameters if name in design}
+    return Design(ordered, levels, moments)
+
+
+@contextmanager
+def _about(parameter: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{parameter}: {error}") from None
+
+
+def _is_factor(source: Source, model: Model, mode: OutcomeMode, expression: Expression) -> bool:
+    """C() makes a factor, and so does a bare column of text that does not spell numbers."""
+    if expression.is_factor or not isinstance(expression.tree, ast.Name):
+        return expression.is_factor
+    name = expression.tree.id
+    kind = value_type(source.type(name))
+    if not is_text(kind):
+        return not is_number(kind)
+
+    def holds_words(table: pa.Table) -> bool | None:
+        column = Sample(model, table, mode).columns[name]
+        try:
+            return None if np.isnan(column.numbers).all() else False
+        except DataError:
+            return True
+
+    verdicts = source.map(
+        holds_words, needed_columns(source, model, mode, [expression.text]), _GLANCE_ROWS
+    )
+    return next((verdict for verdict in verdicts if verdict is not None), True)
+
+
+def _respelt(column: DesignColumn, levels: dict[str, tuple[str, ...]]) -> DesignColumn:
+    """A table's column, with its levels spelt as the factor spells them."""
+
+    def spelling(text: str, level: str) -> str:
+        key = level_key(parse(text), level)
+        return next(each for each in levels[text] if level_key(parse(text), each) == key)
+
+    pieces = tuple((text, level and spelling(text, level)) for text, level in column.pieces)
+    return replace(column, pieces=pieces)
+
+
+@dataclass
+class _Spread:
+    """A running mean and sum of squared deviations (Chan, Golub and LeVeque)."""
+
+    rows: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    def add(self, values: Floats, counts: Floats) -> None:
+        if not (rows := float(counts.sum())):
+            return
+        with np.errstate(all="ignore"):
+            mean = float(values[0] + np.average(values - values[0], weights=counts))
+            squares = float((counts * (values - mean) ** 2).sum())
+        shift, share = mean - self.mean, rows / (self.rows + rows)
+        self.squares += squares + self.rows * share * shift * shift
+        self.mean += shift * share
+        self.rows += rows
+
+
+class _CovariateSurvey:
+    def __init__(
+        self, model: Model, mode: OutcomeMode, coding: Coding, texts: list[str], factors: set[str]
+    ) -> None:
+        self.model, self.mode, self.coding = model, mode, coding
+        self.expressions = list(map(parse, texts))
+        self.tallies: dict[str, Counter[str]] = {t: Counter() for t in texts if t in factors}
+        calls = (call for expression in self.expressions for call in expression.learned)
+        self.spreads = {moments_key(call): _Spread() for call in calls}
+        self.usable = 0
+        self.left_out: Counter[str] = Counter()
+
+    def add(self, table: pa.Table) -> None:
+        sample = Sample(self.model, table, self.mode)
+        sample.decode(self.coding)
+        factors, arguments = self._variables(sample.columns, sample)
+        keep = sample.sieve.keep
+        for text, column in factors.items():
+            self.tallies[text].update(column.tally(keep))
+            self._check_size(parse(text))
+        counts = np.ones(keep.sum()) if sample.count is None else sample.count[keep]
+        for key, values in arguments.items():
+            self.spreads[key].add(values[keep], counts)
+        self.usable += int(keep.sum())
+        self.left_out.update(sample.left_out)
+
+    def _variables(
+        self, columns: Columns, sample: Sample
+    ) -> tuple[dict[str, Column], dict[str, Floats]]:
+        factors, arguments = {}, {}
+        for each in self.expressions:
+            for call in each.learned:
+                arguments[moments_key(call)] = finite(each, call.args[0], columns, sample.sieve, {})
+            if not each.learned:
+                values = variable(each, each.text in self.tallies, columns, sample.sieve, {})
+                if isinstance(values, Column):
+                    factors[each.text] = values
+        return factors, arguments
+
+    def _check_size(self, expression: Expression) -> None:
+        tally = self.tallies[expression.text]
+        try:
+            refuse_identifier(expression, tally)
+        except DataError:
+            self._check_words(expression)
+            raise
+
+    def _check_words(self, expression: Expression) -> None:
+        if isinstance(expression.tree, ast.Name) and not expression.is_factor:
+            refuse_stray_text(expression.tree.id, self.tallies[expression.text])
+
+    def _check_usable(self) -> None:
+        if not self.usable:
+            reasons = (f"{reason} ({counted(n, 'row')})" for reason, n in self.left_out.items())
+            raise DataError(f"There are no usable rows: {', '.join(reasons) or 'it is empty'}.")
+
+    def levels(
+        self, in_formulas: set[str], pieces: list[tuple[str, str | None]]
+    ) -> dict[str, tuple[str, ...]]:
+        levels = {}
+        for text, tally in self.tallies.items():
+            self._check_usable()
+            expression = parse(text)
+            named = [level for each, level in pieces if each == text and level is not None]
+            if named:
+                levels[text] = table_levels(expression, tally, named)
+            if text in in_formulas:
+                self._check_words(expression)
+                levels[text] = formula_levels(expression, dict.fromkeys(named, 0) | tally)
+        return levels
+
+    def moments(self) -> dict[str, tuple[float, float]]:
+        moments = {}
+        for key, spread in self.spreads.items():
+            self._check_usable()
+            deviation = (spread.squares / max(spread.rows - 1, 1)) ** 0.5
+            if not 0 < deviation < np.inf:
+                state = "constant" if deviation == 0 else "too large"
+                raise DataError(f"{shown(key)} is {state}, so it cannot be centred or scaled.")
+            moments[key] = (spread.mean, deviation)
+        return moments

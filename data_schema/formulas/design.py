@@ -1,0 +1,114 @@
+"""Design matrices: the covariates of a batch, once their levels and scaling are known."""
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..errors import DataError
+from ..io.columns import Column, Columns
+from ..names import counted, listed, shown
+from ..rows import Floats, Mask, Sieve
+from ..spec.model import label_key
+from .expression import Moments, evaluate
+from .formula import DesignColumn
+from .syntax import Expression, parse
+
+Variables = dict[str, Floats | Column]  # by expression; a factor is a Column
+
+
+@dataclass(frozen=True)
+class Design:
+    columns: dict[str, tuple[DesignColumn, ...]]  # by parameter
+    levels: dict[str, tuple[str, ...]]  # by expression, for factors; the reference comes first
+    moments: Moments
+
+    @property
+    def expressions(self) -> list[str]:
+        columns = (column for each in self.columns.values() for column in each)
+        return list(dict.fromkeys(text for column in columns for text, _ in column.pieces))
+
+    def variables(self, columns: Columns, sieve: Sieve) -> Variables:
+        return {
+            text: variable(parse(text), text in self.levels, columns, sieve, self.moments)
+            for text in self.expressions
+        }
+
+    def matrices(self, variables: Variables, keep: Mask) -> dict[str, Floats]:
+        """One (terms, kept rows) matrix for each parameter that has covariates."""
+        rows = np.flatnonzero(keep)
+        values: dict[str, NDArray[Any]] = {}
+        for text, each in variables.items():
+            every = self._positions(text, each, keep) if isinstance(each, Column) else each
+            values[text] = every if len(rows) == len(keep) else every.take(rows)
+        wanted = {name: each for name, each in self.columns.items() if any(c.pieces for c in each)}
+        built = {each: self._matrix(each, values, len(rows)) for each in set(wanted.values())}
+        return {name: built[each] for name, each in wanted.items()}
+
+    def _matrix(
+        self, columns: tuple[DesignColumn, ...], values: dict[str, NDArray[Any]], rows: int
+    ) -> Floats:
+        matrix = np.empty((len(columns), rows))
+        for row, column in zip(matrix, columns, strict=True):
+            first, *others = [
+                values[text] if level is None else values[text] == self.levels[text].index(level)
+                for text, level in column.pieces
+            ] or [1.0]
+            row[:] = first
+            for other in others:
+                _multiply(row, other, column.name)
+        return matrix
+
+    def _positions(self, text: str, column: Column, keep: Mask) -> NDArray[np.int32]:
+        """Each row's position among the factor's levels."""
+        expression, levels = parse(text), self.levels[text]
+        known = {level_key(expression, level): place for place, level in enumerate(levels)}
+        places = [known.get(level_key(expression, label), -1) for label in column.labels]
+        positions = np.array(places, dtype=np.int32)[column.codes]
+        if (unseen := keep & (positions < 0)).any():
+            raise DataError(
+                f"Column {shown(column.name)} has a level that the model has not seen in "
+                f"{counted(int(unseen.sum()), 'row')}: {listed(column.tally(unseen), 3)}. "
+                f"The known levels are {listed(levels)}. Remove those rows, or fit with them."
+            )
+        return positions
+
+
+def level_key(expression: Expression, label: object) -> str:
+    return str(label) if expression.match_case else label_key(label)
+
+
+def variable(
+    expression: Expression, is_factor: bool, columns: Columns, sieve: Sieve, moments: Moments
+) -> Floats | Column:
+    """An expression's values. The rows that have none are dropped from the sieve."""
+    if is_factor and isinstance(expression.tree, ast.Name):
+        column = columns[expression.tree.id]
+        sieve.drop(column.missing, f"{expression.tree.id} is missing")
+        return column
+    values = finite(expression, expression.tree, columns, sieve, moments)
+    return Column(expression.text, pa.chunked_array([values])) if is_factor else values
+
+
+def finite(
+    expression: Expression, tree: ast.expr, columns: Columns, sieve: Sieve, moments: Moments
+) -> Floats:
+    """The values of all or part of an expression, dropping the rows where it is not finite."""
+    values = evaluate(tree, columns, moments)
+    if not (usable := np.isfinite(values)).all():
+        for name in expression.columns:
+            sieve.drop(~usable & columns[name].missing, f"{name} is missing")
+        name = tree.id if isinstance(tree, ast.Name) else expression.text
+        sieve.drop(~usable, f"{name} is not finite")
+    return values
+
+
+def _multiply(row: Floats, other: NDArray[Any] | float, name: str) -> None:
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            row *= other
+    except FloatingPointError:
+        raise DataError(f"The term {shown(name)} is too large for a number. Rescale it.") from None

@@ -1,0 +1,196 @@
+"""The expressions that filters and formulas may hold. They are parsed and checked, never run."""
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..errors import ModelError
+from ..limits import MAX_FORMULA_LENGTH, MAX_NESTING
+from ..names import shown, suggestion
+
+# The fewest and the most arguments of each transform.
+TRANSFORMS: dict[str, tuple[int, int]] = {
+    **dict.fromkeys(("log", "log2", "log10", "log1p", "exp", "sqrt", "abs"), (1, 1)),
+    **dict.fromkeys(("floor", "sin", "cos", "I", "center", "scale", "missing"), (1, 1)),
+    "min": (2, 2),
+    "max": (2, 2),
+    "C": (1, 2),
+}
+LEARNED = ("center", "scale")
+
+_WORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "True", "false": "False"}
+_TOKEN = re.compile(
+    r"""
+      "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
+    | \.?\d[\w.]*
+    | `(?P<quoted>[^`]+)`
+    | (?P<word>[^\W\d][\w.\u0300-\u036f]*) (?=(?P<call>\s*\(|\s*=(?!=))?)
+    | (?P<comment>\#)
+    """,
+    re.VERBOSE,
+)
+_OPERATORS = (
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd),
+    *(ast.And, ast.Or, ast.Not, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+)
+_ADMITTED = "Only columns, arithmetic, comparisons, and, or, not, in and transforms are admitted."
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A checked expression. Each `ast.Name` in the tree, but for a call's, is a column."""
+
+    text: str
+    tree: ast.expr
+    columns: tuple[str, ...]
+    learned: tuple[ast.Call, ...]  # the calls of center and scale
+    is_factor: bool  # the whole was wrapped in C(), which `tree` leaves out
+    reference: str | float | None
+    match_case: bool
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Expression:
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise ModelError(f"An expression is longer than {MAX_FORMULA_LENGTH:,} characters.")
+    try:
+        return _parse(text)
+    except ModelError as error:
+        raise ModelError(f"Cannot use {shown(text)}. {error}") from None
+
+
+def check_filter(text: str) -> None:
+    expression = parse(text)
+    if expression.is_factor or expression.learned:
+        raise ModelError("where cannot use C, center or scale.")
+
+
+def _parse(text: str) -> Expression:
+    tree, columns = _tree(text)
+    reference, match_case, is_factor = None, False, False
+    if isinstance(tree, ast.Call) and _function(tree) == "C":
+        reference, match_case = _factor_options(tree)
+        tree, is_factor = tree.args[0], True
+    _check(tree, columns, depth=0)
+    learned = _learned_calls(tree)
+    if learned and (is_factor or any(_learned_calls(call.args[0]) for call in learned)):
+        raise ModelError("center and scale cannot stand inside C, center or scale.")
+    names = tuple(dict.fromkeys(columns.values()))
+    return Expression(text, tree, names, learned, is_factor, reference, match_case)
+
+
+def _tree(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """Parse with a stand-in for each column, whose name may be a keyword or hold any character."""
+    columns: dict[str, str] = {}
+
+    def stand_in(token: re.Match[str]) -> str:
+        word = token["word"]
+        if token["comment"]:
+            raise ModelError("Put a name that holds # in backticks.")
+        if word and word.lower() in _WORDS:
+            return _WORDS[word.lower()]
+        if token["call"] or not (word or token["quoted"]):
+            return token[0].removeprefix("np.")
+        key = f"_{len(columns)}"
+        columns[key] = word or token["quoted"]
+        return f" {key} "
+
+    source = re.sub(r"\s", " ", _TOKEN.sub(stand_in, text)).strip()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, mode="eval").body, columns
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ModelError(
+            "It is not a valid expression. Compare with ==, join conditions with and, or, not, "
+            "put text in quotes, and put a column name that holds spaces or signs in `backticks`."
+        ) from None
+
+
+def _function(call: ast.Call) -> str:
+    if not isinstance(call.func, ast.Name):
+        raise ModelError(_ADMITTED)
+    name = call.func.id
+    if name not in TRANSFORMS:
+        raise ModelError(f"{name} is not a transform. {suggestion(name, TRANSFORMS, 'transforms')}")
+    fewest, most = TRANSFORMS[name]
+    if not fewest <= len(call.args) <= most or (call.keywords and name != "C"):
+        raise ModelError(f"{name} takes {'one argument' if fewest == 1 else 'two arguments'}.")
+    return name
+
+
+def _factor_options(call: ast.Call) -> tuple[str | float | None, bool]:
+    options: dict[str | None, ast.expr] = {each.arg: each.value for each in call.keywords}
+    if len(call.args) == 2:
+        options["reference"] = call.args[1]
+    if options.keys() - {"reference", "match_case"}:
+        raise ModelError("C takes only reference='level' and match_case=True after its column.")
+    values = {key: constant(node) for key, node in options.items()}
+    return values.get("reference"), bool(values.get("match_case"))
+
+
+def constant(node: ast.expr) -> str | float:
+    """The number or text that a node spells out."""
+    match node:
+        case ast.Constant(value=str() as text) if text.isprintable():
+            return text
+        case ast.Constant(value=int() | float() as number) if abs(number) < 1e308:
+            return number
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float())):
+            return -float(constant(node.operand))
+    raise ModelError("A list, a level or a constant must be spelt out as numbers or quoted text.")
+
+
+def _check(node: ast.expr, columns: dict[str, str], depth: int) -> None:
+    """Refuse all that is not listed here, and give columns their names back."""
+    if depth > MAX_NESTING:
+        raise ModelError(f"It is nested more than {MAX_NESTING} deep.")
+    children: list[ast.expr] = []
+    match node:
+        case ast.Name() if node.id in columns:
+            node.id = columns[node.id]
+        case ast.Constant():
+            if isinstance(constant(node), str):
+                raise ModelError("Quoted text can only be compared with a column.")
+        case ast.BinOp() if isinstance(node.op, _OPERATORS):
+            children = [node.left, node.right]
+        case ast.UnaryOp() if isinstance(node.op, _OPERATORS):
+            children = [node.operand]
+        case ast.BinOp() | ast.UnaryOp():
+            raise ModelError("Write and, or, not for &, |, ~ and ** for a power.")
+        case ast.BoolOp():
+            children = node.values
+        case ast.Compare():
+            children = _compared(node)
+        case ast.Call() if _function(node) != "C":
+            children = node.args
+        case ast.Call():
+            raise ModelError("C() must enclose a whole term.")
+        case _:
+            raise ModelError(_ADMITTED)
+    for child in children:
+        _check(child, columns, depth + 1)
+
+
+def _compared(node: ast.Compare) -> list[ast.expr]:
+    """The operands that remain to be checked once constants and lists have been."""
+    operands = [node.left, *node.comparators]
+    if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+        members = operands.pop()
+        if not isinstance(members, ast.List | ast.Tuple | ast.Set):
+            raise ModelError("in needs a list, such as [1, 2] or ['a', 'b'].")
+        for member in members.elts:
+            constant(member)
+        return operands
+    if not all(isinstance(op, _OPERATORS) for op in node.ops):
+        raise ModelError(_ADMITTED)
+    for operand in operands:
+        if isinstance(operand, ast.Constant):
+            constant(operand)
+    return [operand for operand in operands if not isinstance(operand, ast.Constant)]
+
+
+def _learned_calls(tree: ast.expr) -> tuple[ast.Call, ...]:
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return tuple(call for call in calls if _function(call) in LEARNED)

@@ -1,0 +1,1 @@
+"""Files and frames in, and files out. Nothing here knows of a model."""

@@ -1,0 +1,266 @@
+"""Data as one stream of Arrow tables, whatever it is stored in and however it is split."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from ..errors import DataError
+from ..names import find_column, fold, matches, shown
+from .columns import is_number, is_text, value_type
+from .files import find_files, open_file
+from .frames import as_table
+from .parts import MemoryPart, Part, runs
+
+BATCH_ROWS = 262_144
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    part: Part
+    partitions: dict[str, str | None]  # the columns that its folders' names give it
+
+
+_Piece = tuple[Path | None, pa.Table]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Rows that can be read many times, in the same order and with one schema."""
+
+    members: tuple[_Member, ...]
+    schema: pa.Schema
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.schema.names)
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(each.part.path for each in self.members if each.part.path))
+
+    @property
+    def rows(self) -> int:
+        return sum(each.part.rows for each in self.members)
+
+    def column(self, name: str, hint: str = "") -> str:
+        """The real name of a column that may have been typed in another case, or padded."""
+        try:
+            return find_column(name, self.names)
+        except DataError as error:
+            remark = next((each.part.remark for each in self.members if each.part.remark), "")
+            with self.named():
+                raise DataError(" ".join(filter(None, [str(error), remark or hint]))) from None
+
+    def type(self, name: str) -> pa.DataType:
+        return self.schema.field(self.column(name)).type
+
+    def shards(self, rows: int = BATCH_ROWS) -> list["Source"]:
+        """Smaller sources of about `rows` rows or more, for other processes to read."""
+        members = (replace(m, part=part) for m in self.members for part in m.part.split(rows))
+        sized = [(member, member.part.rows) for member in members if member.part.rows]
+        return [Source(tuple(run), self.schema) for run in runs(sized, rows)]
+
+    def tables(
+        self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS
+    ) -> Iterator[pa.Table]:
+        """All rows in order, exactly `rows` to a table but for the last."""
+        return map(_joined, self._batches(columns, rows))
+
+    def map(
+        self,
+        function: Callable[[pa.Table], T],
+        columns: Sequence[str] | None = None,
+        rows: int = BATCH_ROWS,
+    ) -> Iterator[T]:
+        """`function` of each of `tables`. Its DataError gains the name of the file at fault."""
+        for pieces in self._batches(columns, rows):
+            try:
+                result = function(_joined(pieces))
+            except DataError as error:
+                raise self._located(error, function, pieces) from None
+            yield result
+
+    def _located(
+        self, error: DataError, function: Callable[[pa.Table], object], pieces: list[_Piece]
+    ) -> DataError:
+        """The error again, from the first of a batch's files that gives one on its own."""
+        paths = list(dict.fromkeys(path for path, _ in pieces))
+        for path in paths if len(paths) > 1 else ():
+            own = [piece for piece in pieces if piece[0] == path]
+            try:
+                function(_joined(own))
+            except DataError as narrower:
+                error, paths, pieces = narrower, [path], own
+                break
+        read = sum(table.num_rows for _, table in pieces)
+        total = sum(each.part.rows for each in self.members if each.part.path in paths)
+        partial = read < total and re.search(r"\d rows?\b", str(error))
+        scope = f" (Counted in a batch of {read:,} of the {total:,} rows.)" if partial else ""
+        return DataError(f"{_prefix(paths)}{error}{scope}")
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Put this source's files in front of a DataError."""
+        with _named(self.paths):
+            yield
+
+    def _batches(self, columns: Sequence[str] | None, rows: int) -> Iterator[list[_Piece]]:
+        names = self.names if columns is None else list(dict.fromkeys(map(self.column, columns)))
+        schema = pa.schema([self.schema.field(name) for name in names])
+        pieces: list[_Piece] = []
+        room = rows
+        for member in self.members:
+            for table in _read(member, schema, rows, strict=columns is not None):
+                start = 0
+                while size := min(room, table.num_rows - start):
+                    pieces.append((member.part.path, table.slice(start, size)))
+                    start, room = start + size, room - size
+                    if not room:
+                        yield pieces
+                        pieces, room = [], rows
+        if pieces:
+            yield pieces
+
+
+def open_source(data: Any) -> Source:
+    """A path, folder or pattern, a table in memory, or a list of those."""
+    if isinstance(data, Source):
+        return data
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    if not items or any(isinstance(item, dict) for item in items[1:]):
+        raise DataError("A list of data holds one or more paths or tables.")
+    members = [member for item in items for member in _members(item)]
+    _refuse_repeats([member.part.path for member in members if member.part.path])
+    return Source(tuple(members), _common_schema(members))
+
+
+def _members(item: Any) -> list[_Member]:
+    if isinstance(item, str | os.PathLike):
+        return [_Member(open_file(path), partitions) for path, partitions in find_files(item)]
+    return [_Member(MemoryPart.of(as_table(item)), {})]
+
+
+def _refuse_repeats(paths: list[Path]) -> None:
+    seen: set[Path] = set()
+    for path in paths:
+        if (real := path.resolve()) in seen:
+            raise DataError(f"{path} is named twice, so its rows would count twice.")
+        seen.add(real)
+
+
+def _common_schema(members: list[_Member]) -> pa.Schema:
+    """Columns match by name in any letter case, and take a type that holds every file's values."""
+    types: dict[str, dict[pa.DataType, Path | None]] = {}
+    spelling: dict[str, str] = {}
+    for member in members:
+        own = dict.fromkeys(member.part.schema.names)
+        for field in member.part.schema:
+            known = spelling.setdefault(fold(field.name), field.name)
+            name = field.name if field.name in types or known in own else known
+            types.setdefault(name, {}).setdefault(field.type, member.part.path)
+        for key, value in member.partitions.items():
+            if not matches(key, list(own)):
+                types.setdefault(key, {}).setdefault(_partition_type(value), member.part.path)
+    return pa.schema([(name, _common_type(name, kinds)) for name, kinds in types.items()])
+
+
+def _partition_type(value: str | None) -> pa.DataType:
+    if value is None:
+        return pa.null()
+    whole = value.isascii() and value.removeprefix("-").isdigit() and len(value) < 19
+    return pa.int64() if whole and str(int(value)) == value else pa.string()
+
+
+def _common_type(name: str, found: dict[pa.DataType, Path | None]) -> pa.DataType:
+    kinds = {_plain(kind): path for kind, path in found.items() if kind != pa.null()}
+    if len(kinds) <= 1:
+        return next(iter(kinds), pa.null())
+    plain = [kind for kind in kinds if is_number(kind) and not pa.types.is_duration(kind)]
+    if len(plain) == len(kinds):
+        whole = all(pa.types.is_integer(kind) or pa.types.is_boolean(kind) for kind in kinds)
+        return pa.int64() if whole else pa.float64()
+    if any(map(is_text, kinds)) and not any(map(pa.types.is_duration, kinds)):
+        return pa.large_string()
+    try:
+        schemas = [pa.schema([(name, kind)]) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        places = " and ".join(f"{kind} in {path or 'a table'}" for kind, path in kinds.items())
+        raise DataError(f"Column {shown(name)} holds {places}. Give it one type.") from None
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """A type that all of Arrow's functions take, and that does not vary between batches."""
+    kind = value_type(kind)
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
+
+
+def _read(member: _Member, schema: pa.Schema, rows: int, strict: bool) -> Iterator[pa.Table]:
+    """A member's rows in the source's schema. If not strict, a column that it lacks is null."""
+    part, names = member.part, member.part.schema.names
+    own = {name: found[0] for name in schema.names if (found := matches(name, names))}
+    for name in schema.names if strict and part.rows else ():
+        if name not in own and name not in member.partitions:
+            with _named([part.path]):
+                raise DataError(f"There is no column {shown(name)}, which other files have.")
+    if not part.rows:
+        return
+    stored = list(dict.fromkeys(own.values()))
+    for table in part.read(stored, rows) if stored else _columnless(part.rows, rows):
+        with _named([part.path]):
+            columns = [
+                _cast(table.column(own[field.name]), field)
+                if field.name in own
+                else _cast(pa.repeat(member.partitions.get(field.name), table.num_rows), field)
+                for field in schema
+            ]
+        yield pa.Table.from_arrays(columns, schema=schema) if columns else table
+
+
+def _columnless(total: int, rows: int) -> Iterator[pa.Table]:
+    for start in range(0, total, rows):
+        yield pa.Table.from_arrays([pa.nulls(min(rows, total - start))], ["row"]).select([])
+
+
+def _cast(column: Any, field: pa.Field) -> Any:
+    if column.type == field.type:
+        return column
+    try:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(column.type.index_type, _plain(column.type)))
+        if column.type == pa.float32():
+            column = column.cast(pa.string())  # so that its 0.1 is the other files' 0.1
+        return column.cast(field.type, safe=not pa.types.is_floating(field.type))
+    except pa.ArrowException as error:
+        raise DataError(f"Column {shown(field.name)} cannot be {field.type}: {error}") from None
+
+
+def _joined(pieces: list[_Piece]) -> pa.Table:
+    tables = [table for _, table in pieces]
+    if tables[0].num_columns:
+        return pa.concat_tables(tables)
+    rows = sum(table.num_rows for table in tables)
+    return next(_columnless(rows, rows))
+
+
+@contextmanager
+def _named(paths: Sequence[Path | None]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{_prefix(paths)}{error}") from None
+
+
+def _prefix(paths: Sequence[Path | None]) -> str:
+    others = f" (and {len(paths) - 1:,} more)" if len(paths) > 1 else ""
+    return f"{paths[0]}{others}: " if paths and paths[0] else ""

@@ -1,0 +1,331 @@
+"""A model: which columns hold the outcome, which clock runs, and what each parameter is."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import Any, Literal, NoReturn
+
+from ..errors import ModelError
+from ..formulas.syntax import check_filter
+from ..limits import MAX_FORMULA_LENGTH, MAX_STEPS, MAX_TERMS
+from ..names import fold, listed, shown, suggestion
+from .parameters import PARAMETERS
+
+Label = str | bool | int | float
+Specification = str | float | dict[str, float]
+
+UNITS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60}
+FIRST_STAGE = ("mu0", "gamma0", "sigma0")
+SECTIONS: dict[str, tuple[str, ...]] = {
+    "data": (
+        *("choice", "time", "upper", "lower", "time_unit", "window", "deadline"),
+        *("weight", "count", "cluster", "where"),
+    ),
+    "process": ("exposure", "step", "bound_shape"),
+    "parameters": tuple(PARAMETERS),
+}
+_SECTION_OF = {key: section for section, keys in SECTIONS.items() for key in keys}
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(SECTIONS["data"] + SECTIONS["process"]),
+    **{"choice": "click", "time": "response_time", "exposure": 0.0, "bound_shape": "exponential"},
+    **{name: parameter.default for name, parameter in PARAMETERS.items()},
+    **{"mu1": "~ 1", "bound": "~ 1", "initial": {}},
+}
+
+
+class Model:
+    """An immutable model. Its keywords are the keys of a model file (docs/model-file.md).
+
+    Each parameter is a formula such as "~ volume + wifi" (estimated), a number (fixed) or a dict
+    of coefficients by term (fixed, on the link's scale). A keyword given as None is not named.
+    """
+
+    __slots__ = ("_named", "_values")
+    _named: dict[str, Any]
+    _values: dict[str, Any]
+
+    choice: str
+    time: str
+    upper: Label | None
+    lower: Label | None
+    time_unit: str | None
+    window: float | None
+    deadline: float | None
+    weight: str | None
+    count: str | None
+    cluster: str | None
+    where: str | None
+    exposure: float | str
+    step: float | None
+    bound_shape: Literal["exponential", "hyperbolic"]
+    initial: dict[str, float]
+
+    def __init__(self, /, **keywords: Any) -> None:
+        _refuse_unknown(keywords, _DEFAULTS, "key")
+        given = {key: keywords[key] for key in _DEFAULTS if keywords.get(key) is not None}
+        self.__setstate__({key: _READERS[key](key, value) for key, value in given.items()})
+        self._check_observation()
+        self._check_process()
+
+    def __getstate__(self) -> tuple[tuple[str, Any], ...]:
+        return tuple(self._named.items())
+
+    def __setstate__(self, state: Any) -> None:
+        named = dict(state)
+        first_stage = {"mu0": "~ 1", "gamma0": "~ 1"} if named.get("exposure") else {}
+        object.__setattr__(self, "_named", named)
+        object.__setattr__(self, "_values", _DEFAULTS | first_stage | named)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _DEFAULTS:
+            raise AttributeError(f"A Model has no attribute {name!r}.")
+        return _copied(self._values[name])
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Model cannot be changed. Use model.replace({name}=...).")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash(tuple(value for value in self._values.values() if not isinstance(value, dict)))
+
+    def __repr__(self) -> str:
+        return f"Model({', '.join(f'{key}={value!r}' for key, value in self._named.items())})"
+
+    @property
+    def parameters(self) -> dict[str, Specification]:
+        """Every parameter's formula, number or table, with the defaults filled in."""
+        return {name: _copied(self._values[name]) for name in PARAMETERS}
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        """The parameters that are estimated."""
+        return tuple(name for name in PARAMETERS if isinstance(self._values[name], str))
+
+    @property
+    def two_stage(self) -> bool:
+        return self.exposure != 0
+
+    @property
+    def limit(self) -> float | None:
+        """The window or the deadline."""
+        return self.window or self.deadline
+
+    def uses(self, name: str) -> bool:
+        """False only where the parameter is fixed at 0."""
+        return bool(self._values[name] != 0)
+
+    def replace(self, /, **changes: Any) -> "Model":
+        """A model with these keywords changed. None brings a keyword's default back."""
+        return Model(**self._named | changes)
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        """What was named, in the sections of a model file."""
+        sections = {
+            section: {key: _copied(self._named[key]) for key in keys if key in self._named}
+            for section, keys in SECTIONS.items()
+        }
+        return {name: keys for name, keys in (sections | {"initial": self.initial}).items() if keys}
+
+    @classmethod
+    def from_dict(cls, sections: object) -> "Model":
+        keywords: dict[str, Any] = {}
+        for section, content in _mapping("A model", sections).items():
+            if section in _SECTION_OF:
+                raise ModelError(f"{section} belongs under [{_SECTION_OF[section]}].")
+            _refuse_unknown([section], [*SECTIONS, "initial"], "section")
+            keys = _mapping(f"[{section}]", content)
+            keywords |= {"initial": keys} if section == "initial" else _in_section(section, keys)
+        return cls(**keywords)
+
+    def _check_observation(self) -> None:
+        if self.window and self.deadline:
+            raise ModelError(
+                "Give a window (later rows are left out) or a deadline (they are undecided), "
+                "not both."
+            )
+        if self.choice == self.time:
+            raise ModelError(f"choice and time both name the column {shown(self.time)}.")
+        if None not in (self.upper, self.lower) and label_key(self.upper) == label_key(self.lower):
+            raise ModelError(f"upper and lower are both {shown(self.upper)}.")
+        if self.limit and self.step:
+            name, steps = "window" if self.window else "deadline", self.limit / self.step
+            if steps > MAX_STEPS + 0.5:
+                raise ModelError(
+                    f"The {name} holds {steps:,.0f} steps, and the limit is {MAX_STEPS:,}. "
+                    "Use a longer step, or leave it out for continuous time."
+                )
+            if steps < 0.5 or not math.isclose(steps, round(steps), rel_tol=1e-9):
+                raise ModelError(
+                    f"The {name} ({self.limit:g} s) must be a multiple of step ({self.step:g} s)."
+                )
+
+    def _check_process(self) -> None:
+        idle = [name for name in FIRST_STAGE if name in self._named]
+        if idle and not self.two_stage:
+            raise ModelError(
+                f"{idle[0]} acts during the exposure, and the model has none. "
+                f"Set exposure, or leave {idle[0]} out."
+            )
+        ndt, spread = self._values["ndt"], self._values["ndt_range"]
+        if self.uses("ndt_range") and not self.uses("ndt"):
+            raise ModelError("ndt_range is a spread around ndt, so it needs an ndt.")
+        if isinstance(ndt, float) and isinstance(spread, float) and spread > 2 * ndt:
+            raise ModelError(f"ndt_range ({spread:g}) can be at most twice ndt ({ndt:g}).")
+
+
+def label_key(label: object) -> str:
+    """What labels are compared by: 1, 1.0, "1" and true are one label, as are "Yes" and "yes"."""
+    text = fold(str(label))
+    whole, _, decimals = text.partition(".")
+    if whole.lstrip("+-").isdecimal() and not decimals.strip("0"):
+        return whole.removeprefix("+")
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def _copied(value: Any) -> Any:
+    return dict(value) if isinstance(value, dict) else value
+
+
+def _refuse_unknown(keys: Iterable[str], known: Iterable[str], noun: str) -> None:
+    names = list(known)
+    for key in keys:
+        if key not in names:
+            raise ModelError(f"Unknown {noun} {shown(key)}. {suggestion(key, names, noun + 's')}")
+
+
+def _in_section(section: str, keys: dict[str, Any]) -> dict[str, Any]:
+    _refuse_unknown(keys, _SECTION_OF, "key")
+    for key in keys:
+        if _SECTION_OF[key] != section:
+            raise ModelError(f"{key} belongs under [{_SECTION_OF[key]}], not [{section}].")
+    return keys
+
+
+def _mapping(key: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise ModelError(f"{key} must be a table of names and values, not {shown(value)}.")
+    return dict(value)
+
+
+def _number(key: str, value: Any) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            if math.isfinite(value):
+                return float(value)
+    raise ModelError(f"{key} must be a finite number, not {shown(value)}.")
+
+
+def _seconds(key: str, value: object) -> float:
+    seconds = _number(key, value)
+    if seconds <= 0:
+        raise ModelError(f"{key} must be a positive number of seconds, not {seconds:g}.")
+    return seconds
+
+
+def _column(key: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ModelError(f"{key} must be the name of a column, not {shown(value)}.")
+    return value
+
+
+def _label(key: str, value: Any) -> Label:
+    value = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
+    if isinstance(value, bool) or (isinstance(value, str) and value.strip()):
+        return value
+    if isinstance(value, Real):
+        number = _number(key, value)
+        return int(value) if isinstance(value, Integral) else number
+    raise ModelError(f"{key} must be one value of the choice column, not {shown(value)}.")
+
+
+def _one_of(*options: str) -> Callable[[str, object], str]:
+    def read(key: str, value: object) -> str:
+        if not isinstance(value, str) or fold(value) not in options:
+            raise ModelError(f"{key} must be one of {listed(options)}, not {shown(value)}.")
+        return fold(value)
+
+    return read
+
+
+def _filter(key: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ModelError(f'{key} must be a condition in quotes, such as "rt > 0.1".')
+    check_filter(value)
+    return value
+
+
+def _exposure(key: str, value: object) -> float | str:
+    if isinstance(value, str):
+        return _column(key, value)
+    return _seconds(key, value) if _number(key, value) else 0.0
+
+
+def _own_scale(name: str, value: object) -> float:
+    """A parameter's value, within the range of its link or at a default of 0."""
+    number, parameter = _number(name, value), PARAMETERS[name]
+    valid, expected = {
+        "identity": (True, ""),
+        "log": (number > 0, "positive" if parameter.default else "0 or positive"),
+        "logit": (0 < number < 1, "at least 0 and below 1"),
+        "tanh": (-1 < number < 1, "between -1 and 1"),
+    }[parameter.link]
+    if not valid and number != parameter.default:
+        raise ModelError(f"{name} must be {expected}, not {number:g}.")
+    return number
+
+
+def _coefficients(key: str, value: object, prefix: str = "") -> dict[str, float]:
+    """Numbers by name. TOML reads an unquoted `mu1.volume` as a table in a table."""
+    if len(prefix) > 200:
+        raise ModelError(f"{key} is nested too deeply.")
+    flat: dict[str, float] = {}
+    for name, entry in _mapping(key, value).items():
+        if isinstance(entry, Mapping):
+            flat |= _coefficients(key, entry, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = _number(f"{shown(prefix + name)} in {key}", entry)
+    return flat
+
+
+def _parameter(name: str, value: object) -> Specification:
+    if isinstance(value, Mapping):
+        table = _coefficients(name, value)
+        if not 0 < len(table) <= MAX_TERMS:
+            raise ModelError(f"The table of {name} must hold 1 to {MAX_TERMS:,} coefficients.")
+        return table
+    if not isinstance(value, str):
+        return _own_scale(name, value)
+    if len(value) > MAX_FORMULA_LENGTH:
+        raise ModelError(f"The formula of {name} is longer than {MAX_FORMULA_LENGTH:,} characters.")
+    formula = value.replace("\N{NO-BREAK SPACE}", " ").strip()
+    if not formula.startswith("~") or formula == "~":
+        raise ModelError(
+            f'{name} = {shown(value)} is not a formula. Write "~ 1" or "~ a + b" to estimate '
+            f"{name}, or a number without quotes to fix it."
+        )
+    return "~ " + formula[1:].strip()
+
+
+def _initial(key: str, value: object) -> dict[str, float]:
+    values = _coefficients(key, value)
+    _refuse_unknown((name.partition(".")[0] for name in values), PARAMETERS, "parameter")
+    for name in values.keys() & PARAMETERS.keys():
+        if _own_scale(name, values[name]) == 0 and PARAMETERS[name].link in ("log", "logit"):
+            raise ModelError(f"The initial value of {name} must be positive.")
+    return values
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("choice", "time", "weight", "count", "cluster"), _column),
+    **dict.fromkeys(("upper", "lower"), _label),
+    **dict.fromkeys(("window", "deadline", "step"), _seconds),
+    **dict.fromkeys(PARAMETERS, _parameter),
+    "time_unit": _one_of(*UNITS_PER_SECOND),
+    "bound_shape": _one_of("exponential", "hyperbolic"),
+    "where": _filter,
+    "exposure": _exposure,
+    "initial": _initial,
+}

@@ -1,0 +1,191 @@
+"""The fits of all groups, as one table."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data_schema.fit_file import FORMAT
+from ...data_schema.io.output import TABLE_KINDS, check_output, write_tables, write_text
+from ...data_schema.names import matches
+from ..reporting.fit_summary import aligned, number, printable
+from .results import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+KINDS = (*TABLE_KINDS, ".json")
+"""What `GroupFits.save` writes."""
+_SCHEMA = pa.schema(
+    {"term": pa.string()}
+    | dict.fromkeys(("estimate", "se", "low", "high"), pa.float64())
+    | {"n": pa.int64(), "log_likelihood": pa.float64(), "converged": pa.bool_()}
+    | dict.fromkeys(("notes", "error"), pa.string())
+)
+_SHOWN_GROUPS, _SHOWN_TERMS, _SHOWN_PROBLEMS = 60, 8, 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GroupFits:
+    """A group's key is its value or, with several columns, a tuple. A missing value is None."""
+
+    groups: pa.Table
+    """The columns that were grouped by, with a row for each group, in order."""
+    results: tuple[Fit | str, ...]
+    """For each group, its fit or why it has none."""
+
+    @classmethod
+    def of(cls, groups: pa.Table, results: Sequence[Fit | str]) -> GroupFits:
+        """Sorted by key, with missing values last."""
+        plain = groups.rename_columns([str(i) for i in range(groups.num_columns)])
+        order = pc.sort_indices(plain, [(name, "ascending") for name in plain.column_names])
+        return cls(groups.take(order), tuple(results[i] for i in order.to_pylist()))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, key: Any) -> Fit:
+        return self.fits[key]
+
+    def __iter__(self) -> Any:
+        return iter(self.fits)
+
+    @cached_property
+    def _values(self) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self.groups.columns), strict=True))
+
+    def _by_key(self, kind: type) -> dict[Any, Any]:
+        pairs = zip(self._values, self.results, strict=True)
+        return {key if len(key) > 1 else key[0]: x for key, x in pairs if isinstance(x, kind)}
+
+    @cached_property
+    def fits(self) -> dict[Any, Fit]:
+        return self._by_key(Fit)
+
+    @property
+    def failures(self) -> dict[Any, str]:
+        return self._by_key(str)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every group has a fit, and every fit converged."""
+        return all(isinstance(x, Fit) and x.converged for x in self.results)
+
+    def table(self, alpha: float = 0.05) -> pa.Table:
+        """A row for each group and term. A group that failed has one row, with its error."""
+        rows = [_rows(result, alpha) for result in self.results]
+        table = pa.Table.from_pylist([row for each in rows for row in each], _SCHEMA)
+        keys = self.groups.take(np.repeat(np.arange(len(rows)), list(map(len, rows))))
+        for place, name in enumerate(keys.column_names):
+            others = [other for other in keys.column_names if other != name]
+            while matches(name, table.column_names + others):
+                name = f"group_{name}"
+            table = table.add_column(place, name, keys.column(place))
+        return table
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        return self.table(alpha).to_pandas()
+
+    def to_json(self) -> str:
+        by = self.groups.column_names
+        groups = [
+            {"group": dict(zip(by, map(_json_value, key), strict=True))}
+            | (
+                {"fit": None, "error": x}
+                if isinstance(x, str)
+                else {"fit": x.record.to_dict(), "error": None}
+            )
+            for key, x in zip(self._values, self.results, strict=True)
+        ]
+        saved = {"format": FORMAT, "converged": self.converged, "by": by, "groups": groups}
+        return json.dumps(saved, indent=1, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The table or, to a .json file, every fit in full."""
+        path = check_output(path, (), KINDS)
+        if path.suffix.lower() == ".json":
+            write_text(path, self.to_json())
+        else:
+            write_tables(path, [self.table()])
+
+    def summary(self) -> str:
+        """The first groups' estimates, and the groups that need a look."""
+        terms = list(dict.fromkeys(t for fit in self.fits.values() for t in fit.record.estimates))
+        shown, by = terms[:_SHOWN_TERMS], self.groups.column_names
+        rows = [
+            [*map(_text, key), *_cells(result, shown)]
+            for key, result in zip(self._values[:_SHOWN_GROUPS], self.results, strict=False)
+        ]
+        good = sum(fit.converged for fit in self.fits.values())
+        lines = [
+            f"Groups: {len(self):,}. Converged: {good:,}. "
+            f"Not converged: {len(self.fits) - good:,}. Failed: {len(self.failures):,}.",
+            "",
+            *aligned([[*by, "n", *shown, "log-lik.", ""], *rows], left=len(by)),
+        ]
+        if len(rows) < len(self) or shown != terms:
+            lines.append(
+                f"This is {len(rows):,} of {len(self):,} groups and {len(shown)} of {len(terms)} "
+                "terms. --out writes all, with standard errors."
+            )
+        return "\n".join(lines + self._problems())
+
+    def _problems(self) -> list[str]:
+        """Failures first, then the fits that did not converge, then other notes."""
+        found = sorted(
+            (-1, key, x) if isinstance(x, str) else (x.converged, key, " ".join(x.notes))
+            for key, x in enumerate(self.results)
+            if isinstance(x, str) or x.notes
+        )
+        lines = [
+            printable(f"{', '.join(map(_text, self._values[place]))}: {text}")
+            for _, place, text in found[:_SHOWN_PROBLEMS]
+        ]
+        if len(found) > len(lines):
+            lines.append(f"{len(found) - len(lines):,} more groups have an error or a note.")
+        return ["", *lines] if lines else []
+
+
+def _rows(result: Fit | str, alpha: float) -> list[dict[str, Any]]:
+    if isinstance(result, str):
+        return [{"converged": False, "error": result}]
+    shared = {
+        "n": int(result.nobs),
+        "log_likelihood": result.llf,
+        "converged": result.converged,
+        "notes": " ".join(result.notes) or None,
+    }
+    ends = ([None if np.isnan(x) else x for x in side] for side in result.intervals(alpha))
+    return [
+        {"term": term, "estimate": each.value, "se": each.se, "low": low, "high": high} | shared
+        for (term, each), low, high in zip(result.record.estimates.items(), *ends, strict=True)
+    ]
+
+
+def _cells(result: Fit | str, terms: list[str]) -> list[str]:
+    if isinstance(result, str):
+        return ["-"] * (len(terms) + 2) + ["failed"]
+    estimates = result.record.estimates
+    values = [number(estimates[term].value) if term in estimates else "-" for term in terms]
+    mark = "" if result.converged else "not converged"
+    return [f"{result.nobs:,}", *values, number(result.llf, 2), mark]
+
+
+def _text(value: Any) -> str:
+    return "(missing)" if value is None else str(value)
+
+
+def _json_value(value: Any) -> Any:
+    plain = isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value))
+    return value if plain else str(value)

@@ -1,0 +1,59 @@
+"""What may stand for a model: a `Model`, a `Fit`, a built-in name, a model file or a fit file."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from ...data_schema.encoding.outcome import Coding
+from ...data_schema.errors import DataError, ModelError
+from ...data_schema.io.sources import Source, open_source
+from ...data_schema.spec.model import Model
+from ...data_schema.spec.model_file import read_model
+from ..likelihood.specified import Specified
+from .example import ROWS, example_covariates
+from .results import Fit, load
+
+ModelLike = Model | Fit | str | os.PathLike[str]
+
+
+def open_model(model: ModelLike) -> Model | Fit:
+    if isinstance(model, Model | Fit):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise ModelError(
+            f"A model is a Model, a Fit, a name or a path, not a {type(model).__name__}."
+        )
+    return load(model) if os.fspath(model).lower().endswith(".json") else read_model(model)
+
+
+def as_model(model: ModelLike) -> Model:
+    """A fit stands for the model that was fitted."""
+    opened = open_model(model)
+    return opened.model if isinstance(opened, Fit) else opened
+
+
+def specify(data: Any, model: ModelLike, stand_in: Any = None) -> tuple[Source, Specified]:
+    """The rows to work on, and the model's values. Without data, the example's covariates serve."""
+    opened = open_model(model)
+    made_up = data is None
+    if made_up:
+        data = example_covariates(ROWS, 0) if stand_in is None else stand_in
+        opened = with_columns(opened, where=None, weight=None, count=None, cluster=None)
+    source = open_source(data)
+    if isinstance(opened, Model):
+        return source, Specified.fixed(opened, source)
+    if made_up and not (opened.record.simulated_example or opened.specified.uniform):
+        raise DataError("This fit has covariates, so give the data whose rows it should describe.")
+    return source, opened.specified
+
+
+def with_columns(model: Model | Fit, **columns: Any) -> Model | Fit:
+    """The same model or fit, for data that names its columns, choices or time unit otherwise."""
+    if isinstance(model, Model) or not columns:
+        return model.replace(**columns) if isinstance(model, Model) else model
+    encoder = model.record.encoder
+    changed = encoder.model.replace(**columns)
+    if columns.keys() & {"choice", "upper", "lower"}:
+        changed = changed.replace(**{"upper": None, "lower": None} | columns)
+        encoder = replace(encoder, coding=Coding(changed.lower, changed.upper))
+    return Fit(replace(model.record, encoder=replace(encoder, model=changed)))

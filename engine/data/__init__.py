@@ -1,0 +1,1 @@
+"""Rows as the likelihood reads them, whether in memory, streamed or on a cluster."""

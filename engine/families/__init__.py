@@ -1,0 +1,1 @@
+"""The processes that can be fitted. Each folder implements `model.family.Family`."""

@@ -1,0 +1,1 @@
+"""The two-stage Ornstein-Uhlenbeck diffusion between two barriers."""

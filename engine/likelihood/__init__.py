@@ -1,0 +1,1 @@
+"""Log-likelihoods and their derivatives, exact or simulated. Nothing here searches."""

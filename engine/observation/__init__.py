@@ -1,0 +1,1 @@
+"""How a decision becomes an observed row: a delay, a window or a deadline, and a mixture."""

@@ -1,0 +1,1 @@
+"""What a model with given values expects of rows, and how that compares with their outcomes."""

@@ -1,0 +1,69 @@
+"""How choices, rates and intervals are worded."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...data_schema.names import fold
+from ...data_schema.spec.model import Label, Model, label_key
+from ..advertising.answer import Record
+
+
+class Words(NamedTuple):
+    upper: str
+    lower: str
+    rate: str
+
+    @classmethod
+    def of(cls, model: Model, labels: tuple[Label, Label]) -> Words:
+        if fold(model.choice) in ("click", "clicked") and label_key(labels[1]) == "1":
+            return cls("click", "no click", "click rate")
+        lower, upper = (f"{model.choice} = {label}" for label in labels)
+        return cls(upper, lower, f"rate of {upper}")
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def seconds(exposure: float | None) -> str:
+    return "as now" if exposure is None else f"{exposure:g} s"
+
+
+class Unit(NamedTuple):
+    """How one kind of figure is shown."""
+
+    factor: float
+    decimals: int
+    suffix: str
+    change_suffix: str
+
+    def plain(self, x: float | None, change: bool = False) -> str:
+        if x is None:
+            return "-"
+        if not change:
+            return self._level(x * self.factor)
+        rounded = round(x * self.factor, self.decimals)
+        return f"{rounded:+.{self.decimals}f}" if rounded else f"{0:.{self.decimals}f}"
+
+    def _level(self, x: float) -> str:
+        return f"{x:.2g}" if 0 < x < 10 ** (1 - self.decimals) else f"{x:.{self.decimals}f}"
+
+    def full(self, x: float | None, change: bool = False) -> str:
+        suffix = self.change_suffix if change else self.suffix
+        return self.plain(x, change) + ("" if x is None else suffix)
+
+    def interval(self, record: Record, name: str, change: bool = False) -> str:
+        """Empty where there is none, or it is too narrow to show."""
+        low, high = (self.plain(record[f"{name}_{end}"], change) for end in ("low", "high"))
+        return "" if low == high else f"{low} to {high}"
+
+    def with_interval(self, record: Record, name: str, change: bool = False) -> str:
+        interval = self.interval(record, name, change)
+        return self.plain(record[name], change) + (f" ({interval})" if interval else "")
+
+
+RATE = Unit(100, 2, "%", " points")
+TIME = Unit(1, 2, " s", " s")
+CPM = Unit(1, 3, " per thousand impressions", " per thousand")
+GOALS = {"p_upper": RATE, "cpm": CPM}

@@ -1,0 +1,1 @@
+"""The exact first-passage solver, on dual numbers. It runs on the CPU."""

@@ -1,0 +1,1 @@
+"""Simulated paths: one rule, which serves the CPU and CUDA alike."""
