@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 import ddm_engine as ddm
 from ddm_engine.engine.api.example import ROWS, TRUTH, example_covariates
-from ddm_engine.engine.reporting.fit_summary import aligned
+from ddm_engine.engine.reporting.tables import Table
 
 REPEATS = 3
 CAMPAIGNS, CAMPAIGN_ROWS, FRESH_ROWS = 200, 20_000, 2_000_000
@@ -134,7 +134,7 @@ def main(names: list[str]) -> int:
         sys.exit(f"The studies are {' and '.join(STUDIES)}.")
     results = [each for name in names or STUDIES for study in STUDIES[name] for each in study()]
     rows = [[*result[:3], "yes" if result.met else "NO"] for result in results]
-    print("\n".join(aligned([["", "measured", "target", "met"], *rows])))
+    print(Table(["", "measured", "target", "met"], rows).text())
     return 0 if all(result.met for result in results) else 1
 
 

@@ -49,6 +49,12 @@ MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }  # fmt: skip
 
 
+def estimating(truth: ddm.Model, names: set[str]) -> ddm.Model:
+    """The model with these parameters free, each with the terms that it has in truth."""
+    terms = {k: list(x)[1:] if isinstance(x, dict) else [] for k, x in truth.parameters.items()}
+    return truth.replace(**{name: " + ".join(["~ 1", *terms[name]]) for name in names})
+
+
 def run(arguments: str, **environment: str) -> None:
     command = [sys.executable, "-m", "ddm_engine", *arguments.split()]
     done = subprocess.run(command, capture_output=True, env=os.environ | environment, check=False)
@@ -113,15 +119,11 @@ def models() -> None:
     for name, (free, others) in MODELS.items():
         free = {"bound": 1.0} | free
         truth = ddm.Model(**free, **others)
-        formulas = {
-            k: "~ " + " + ".join(["1", *list(v)[1:]] if isinstance(v, dict) else "1")
-            for k, v in free.items()
-        }
         cells = []
         for n in sizes:
             columns = np.random.default_rng(0).normal(size=(99 if "100" in name else 4, n))
             draw = partial(ddm.simulate, {f"x{j}": x for j, x in enumerate(columns)}, truth, seed=1)
-            data, model = draw(), truth.replace(**formulas)
+            data, model = draw(), estimating(truth, set(free))
             if n == sizes[0]:
                 ddm.fit(data, model)  # Compiles.
             fit = ddm.fit(data, model)

@@ -10,9 +10,10 @@ import ddm_engine as ddm
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.engine.api.example import TRUTH
 from ddm_engine.engine.likelihood.specified import Specified
-from ddm_engine.engine.runtime.device import choose_device
+from ddm_engine.engine.runtime.gpu import Cuda
+from ddm_engine.engine.runtime.options import DeviceOptions
 from ddm_engine.kernels import cuda as kernels
-from ddm_engine.kernels.paths.jobs import Paths, make_paths
+from ddm_engine.kernels.paths.jobs import Paths
 
 USERS, PATHS, BINS = 10_000, 5_000, 400
 cuda = kernels.cuda
@@ -50,8 +51,10 @@ def seconds_per_step(job: Paths, kernel: Any, launch: Any, *arguments: Any) -> f
 def paper_job(users: int, paths: int) -> Paths:
     source = open_source(ddm.example_campaign(users))
     specified = Specified.fixed(TRUTH, source)
-    processes = specified.users(next(specified.encoder.read(source)), users).process().array(users)
-    return make_paths(processes, specified.observation.clock, 0.25, BINS * 0.25, 1, paths)
+    processes = specified.observation.family.processes(
+        specified.values(next(specified.encoder.read(source)).design)
+    )
+    return specified.observation.family.paths(processes, 0.25, BINS * 0.25, 1, paths)
 
 
 def kernels_alone(targets: Targets, job: Paths) -> None:
@@ -76,8 +79,8 @@ def kernels_alone(targets: Targets, job: Paths) -> None:
 def whole_jobs(targets: Targets, job: Paths) -> None:
     data = ddm.example_campaign()
     jobs = {
-        "10,000 x 5,000 histograms, with transfers": lambda d: choose_device(d).histograms(
-            job, BINS
+        "10,000 x 5,000 histograms, with transfers": lambda d: (
+            DeviceOptions(device=d).open_device().histograms(job, BINS)
         ),
         "19-parameter fit, simulated": lambda d: ddm.fit(
             data, "campaign", method="simulated", device=d
@@ -90,7 +93,7 @@ def whole_jobs(targets: Targets, job: Paths) -> None:
 
 
 if __name__ == "__main__":
-    choose_device("cuda")
+    Cuda(1).require()
     print(cuda.get_current_device().name)
     results = Targets()
     paper = paper_job(USERS, PATHS)

@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,12 @@ from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.engine.api.example import ROWS, TRUTH
 from ddm_engine.engine.data.block import Block
-from ddm_engine.engine.families.diffusion.family import Exact
-from ddm_engine.engine.likelihood.objective import Depth, Summation
-from ddm_engine.engine.model.predictors import Layout, Observation
+from ddm_engine.engine.families.registry import observation_of
+from ddm_engine.engine.likelihood.objective import Order, RowSum
+from ddm_engine.engine.model.predictors import LinearPredictor
+from ddm_engine.engine.model.workspace import Workspace
+from ddm_engine.engine.numerics.arithmetic import computing
 from ddm_engine.engine.runtime.device import Cpu
-from ddm_engine.engine.runtime.options import computing
 
 ONE = {"device": "cpu", "threads": 1}
 HOMOGENEOUS = ddm.read_model("paper-homogeneous").replace(window=None)
@@ -111,10 +112,10 @@ def likelihood(targets: Targets) -> None:
             *TRUTH.mu0.values(),
             TRUTH.gamma0,
         ]
-        law = Exact(Observation.of(model, None))
-        task = Summation(Layout(model, encoder.terms), law, np.array(theta), Depth.GRADIENT)
+        units = RowSum(LinearPredictor(model, encoder.terms), observation_of(model, None).exact)
+        task = partial(units, np.array(theta), Order.GRADIENT, block, Workspace(Cpu(1)))
         with computing():
-            ours = best_time(lambda task=task, block=block: task(block, Cpu(1)), 15)
+            ours = best_time(task, 15)
         targets.ratio(
             f"Likelihood and gradient of a row, {name} / PyDDM", ours / len(block), theirs, target
         )

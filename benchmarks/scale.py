@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 from harness import Targets
 
+from ddm_engine.engine.runtime.options import DeviceOptions
+
 CAMPAIGN_ROWS = 10_000
 MEGABYTES, GROWTH, OVERHEAD = 1500, 11.0, 1.5
 """The targets: a fit's memory, the cost of ten times the rows, and that of `--by`."""
@@ -84,7 +86,6 @@ def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
     import pyarrow.parquet as pq
 
     import ddm_engine as ddm
-    from ddm_engine.engine.runtime.device import choose_device
 
     table, data = ddm.example_campaign(campaigns * CAMPAIGN_ROWS), folder / "campaigns.parquet"
     table, place = table.combine_chunks(), np.arange(len(table))
@@ -96,7 +97,10 @@ def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
         ddm.fit(rows, model, device="cpu", threads=1)
         alone += time.perf_counter() - started
     options = ("--model", model, "--by", "campaign", "--out", folder / "fits.parquet")
-    together, cores = command("fit", data, *options, statuses=(0, 3)), choose_device("cpu").threads
+    together, cores = (
+        command("fit", data, *options, statuses=(0, 3)),
+        DeviceOptions().open_device().threads,
+    )
     if pq.read_table(folder / "fits.parquet")["error"].drop_null():
         sys.exit("Some campaigns could not be fitted.")
     targets.report(f"{campaigns:,} campaigns one by one, one thread", f"{alone:.1f} s")

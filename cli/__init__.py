@@ -1,1 +1,1 @@
-"""The `ddm-engine` command: a thin layer over the public API."""
+"""The `ddm-engine` command: from arguments to calls of `engine.api`, and from results to text."""

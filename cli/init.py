@@ -7,16 +7,11 @@ from typer import Argument, echo
 from ..data_schema.errors import OutputError
 from . import options as o
 
+_Data = Annotated[list[str], Argument(help="Files, folders or patterns.")]
 
-def init(
-    data: Annotated[list[str], Argument(help="Files, folders or patterns.")],
-    out: o.Out = None,
-    choice: o.Choice = None,
-    time: o.Time = None,
-    upper: o.Upper = None,
-    lower: o.Lower = None,
-    time_unit: o.TimeUnit = None,
-) -> None:
+
+@o.grouping(columns=o.COLUMNS)
+def init(columns: o.Given, data: _Data, out: o.Out = None) -> None:
     """Write a commented model file for DATA's columns, to --out or to standard output."""
     from ..data_schema.io.output import check_output, write_text
     from ..data_schema.io.sources import open_source
@@ -24,12 +19,8 @@ def init(
 
     source = open_source(data)
     if out and check_output(out, source.paths, (".toml",)).exists():
-        raise OutputError(
-            f"{out} exists, and may hold your edits. Remove it, or name another file."
-        )
-    text = template(
-        source, **o.given(choice=choice, time=time, upper=upper, lower=lower, time_unit=time_unit)
-    )
+        raise OutputError(f"{out} exists, and may hold your edits. Remove it, or name another.")
+    text = template(source, **columns)
     if out:
         write_text(out, text)
     echo(f"Wrote {out}." if out else text.rstrip())

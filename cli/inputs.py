@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..data_schema.io.output import check_output
 from ..data_schema.io.sources import Source, open_source
 from ..data_schema.spec.model import Model
-from ..engine.api.fit import fit
-from ..engine.api.inputs import open_model, with_columns
+from ..engine.advertising.question import Question
+from ..engine.api.inputs import as_model, default_model, open_model, with_columns
 from ..engine.api.results import Fit
 from ..engine.runtime import progress
+from .options import Given
 
 
 @dataclass(frozen=True)
@@ -24,21 +24,38 @@ class Inputs:
         data: list[str] | None,
         model: str | Model | None,
         out: Path | None,
-        kinds: tuple[str, ...] | None,
-        **columns: Any,
+        kinds: tuple[str, ...],
+        columns: Given,
     ) -> "Inputs":
         """`columns` override the model's [data]. An unwritable output is refused now."""
         source = open_source(data) if data else None
         if out is not None:
             named = [model] if isinstance(model, str) else []
             check_output(out, [*named, *(source.paths if source else ())], kinds)
-        opened = open_model(model or ("campaign" if source is None else "two-stage"))
+        opened = open_model(model or default_model(source))
         return cls(source, with_columns(opened, **columns))
 
-    def fitted(self, **options: Any) -> Model | Fit:
+    def with_by_split(self, options: Given) -> Given:
+        """`--by` lists columns with commas, unless one column's own name holds them."""
+        if "by" not in options or (self.source and options["by"] in self.source.names):
+            return options
+        return options | {"by": options["by"].split(",")}
+
+    def checked(self, options: Given, optional: bool) -> Given:
+        """The options of a counterfactual, checked before a model is fitted for it."""
+        question = Question(**(options := self.with_by_split(options)))
+        question.validate(as_model(self.model), optional)
+        if self.source:
+            for name in (*question.columns, *question.revenue_columns):
+                self.source.column(name)
+        return options
+
+    def fitted(self, options: Given) -> Model | Fit:
         """The model with a value for every parameter, fitting it first if it has formulas."""
         if isinstance(self.model, Fit) or not self.model.free:
             return self.model
         progress.notice("Fitting the model first. To skip this, pass a fit saved by `fit --out`.")
+        from .. import fit
+
         fitted: Fit = fit(self.source, self.model, **options)
         return fitted

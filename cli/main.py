@@ -28,12 +28,11 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", help="Print the version.", callback=_version)
+
+
 @app.callback()
-def _about(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_version)
-    ] = False,
-) -> None:
+def _about(version: Annotated[bool, _VERSION] = False) -> None:
     """Fit drift-diffusion models to choices and response times."""
 
 

@@ -1,72 +1,114 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
+Given = dict[str, Any]
+"""The options of one group that the user gave, as the Python API takes them."""
 
 
-class Method(StrEnum):
-    exact = "exact"
-    simulated = "simulated"
+def choices(*names: str) -> Any:
+    """The type of an option that is one of these words."""
+    return StrEnum("Choice", {name: name for name in names})
 
 
-def _users(text: str | None) -> str | None:
-    if text is not None and text != "all" and not text.isdecimal():
+def _numbers(text: str | None) -> list[float] | None:
+    if text is None or text == "none":
+        return None if text is None else []
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter(f"give numbers with commas between, as 0,5,30, not {text!r}") from None
+
+
+def _number_or_column(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def _users(text: str | None) -> int | str | None:
+    if text is None or text == "all":
+        return text
+    if not text.isdecimal():
         raise BadParameter("give a whole number, or all")
-    return text
+    return int(text)
 
 
-def _columns(help: str) -> Any:
-    return Option(help=help, rich_help_panel="Columns (these override the model's)")
-
-
-def _computation(help: str, **more: Any) -> Any:
-    return Option(help=help, rich_help_panel="Computation", **more)
+def option(kind: Any, help: str, panel: str | None = None, **more: Any) -> Any:
+    """An option whose default is the Python API's."""
+    return Annotated[kind | None, Option(help=help, rich_help_panel=panel, **more)]
 
 
 Data = Annotated[list[str] | None, Argument(help="Files, folders or patterns.", show_default=False)]
-ModelOption = Annotated[
-    str | None,
-    Option("--model", "-m", help="A built-in name, a model file (.toml) or a fit (.json)."),
-]
+_MODEL = Option("--model", "-m", help="A built-in name, a model file (.toml) or a fit (.json).")
+ModelOption = Annotated[str | None, _MODEL]
 Out = Annotated[Path | None, Option("--out", "-o", help="Write the result to this file.")]
-TableOut = Annotated[
-    Path, Option("--out", "-o", help="The table to write: .parquet, .csv, .tsv, .arrow or .jsonl.")
-]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-Choice = Annotated[str | None, _columns("The column of choices.")]
-Time = Annotated[str | None, _columns("The column of response times.")]
-Upper = Annotated[str | None, _columns("The value that means the upper choice.")]
-Lower = Annotated[str | None, _columns("The value that means the lower choice.")]
-TimeUnit = Annotated[str | None, _columns("The unit of the times: s, ms, us, ns or min.")]
+numbers = partial(option, str, callback=_numbers)
+_column = partial(option, str, panel="Columns (these override the model's)")
+_computing = partial(option, panel="Computation")
+_asking = partial(option, panel="The question")
+_amount = partial(_asking, str, callback=_number_or_column)
+_lengths = partial(_asking, str, callback=_numbers)
 
-DeviceOption = Annotated[Device, _computation("Where the kernels run.")]
-MethodOption = Annotated[Method, _computation("How likelihoods and chances are computed.")]
-Threads = Annotated[int | None, _computation("CPU threads. Default: all cores.", min=1)]
-Users = Annotated[
-    str | None,
-    _computation(
-        "Representative users to simulate, or all for each row's own paths.", callback=_users
-    ),
-]
-Paths = Annotated[int | None, _computation("Paths for each simulated user.", min=1)]
-Seed = Annotated[int | None, _computation("The seed of the random numbers.", min=0)]
+COLUMNS = {
+    "choice": _column("The column of choices."),
+    "time": _column("The column of response times."),
+    "upper": _column("The value that means the upper choice."),
+    "lower": _column("The value that means the lower choice."),
+    "time_unit": _column("The unit of the times: s, ms, us, ns or min."),
+}
+DEVICE = {
+    "device": _computing(choices("auto", "cpu", "cuda"), "Where the kernels run. Default: auto."),
+    "threads": _computing(int, "CPU threads. Default: all cores.", min=1),
+}
+SEED = {"seed": _computing(int, "The seed of the random numbers.", min=0)}
+METHOD = {
+    "method": _computing(choices("exact", "simulated"), "How to compute. Default: exact."),
+    "users": _computing(str, "Users to simulate, or all for every row.", callback=_users),
+    "paths": _computing(int, "Paths for each simulated user.", min=1),
+    **DEVICE,
+    **SEED,
+}
+QUESTION = {
+    "exposure": _lengths("Seconds to try: 0,5,30. Default: the paper's, up to today's."),
+    "by": _asking(str, "Columns whose values make segments: os,country."),
+    "medoids": _asking(int, "How many typical users to find by k-means.", min=0),
+    "install": _amount("Installs per click: a number, or a column to learn."),
+    "payout": _amount("Revenue per install: a number, or a column to learn."),
+    "cost": _asking(float, "The cost of one second of one exposure. Default: 0.", min=0),
+    "sigma0": _lengths("Other values to show, or none. Default: half and twice the model's."),
+    "alpha": _asking(float, "The chance that an interval misses. Default: 0.05.", min=0, max=1),
+}
 
 
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user gave, as the Python API takes them."""
-    plain = {
-        k: str(v) if isinstance(v, StrEnum) else v for k, v in options.items() if v is not None
-    }
-    if plain.get("users", "all") != "all":
-        plain["users"] = int(plain["users"])
-    return plain
+def grouping(**groups: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command each group's options. It receives those that were given, as a dict a group."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def gathered(**arguments: Any) -> None:
+            for name, group in groups.items():
+                given = {key: x for key in group if (x := arguments.pop(key)) is not None}
+                arguments[name] = {k: str(x) if isinstance(x, str) else x for k, x in given.items()}
+            command(**arguments)
+
+        own = [x for x in inspect.signature(command).parameters.values() if x.name not in groups]
+        added = [
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for group in groups.values()
+            for key, kind in group.items()
+        ]
+        vars(gathered)["__signature__"] = inspect.Signature([*own, *added])
+        return gathered
+
+    return decorate

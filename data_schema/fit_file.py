@@ -1,19 +1,51 @@
-"""The fit file: plain JSON, checked field by field when it is read."""
-
-from __future__ import annotations
+"""The fit file: plain JSON, whose fields and types are those of `FitRecord`."""
 
 import json
 import math
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple, Self
+
+import msgspec
 
 from .encoding.encoder import Encoder
+from .encoding.outcome import Coding
 from .errors import ModelError
+from .formulas.design import Design
+from .formulas.expression import moments_key
+from .formulas.formula import INTERCEPT, DesignColumn
+from .formulas.syntax import parse
+from .limits import MAX_INTERACTION, MAX_LEVELS, MAX_TERMS
 from .spec.model import Model
 
-FORMAT = 1
+FORMAT = 2
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Status(StrEnum):
+    """How a fit ended. Each status but the first is also the code of a note that says more."""
+
+    CONVERGED = "converged"
+    AT_ZERO = "at_zero"
+    NOT_IDENTIFIED = "not_identified"
+    RUNS_OFF = "runs_off"
+    FEW_DECIDE = "few_decide"
+    NOT_CONVERGED = "not_converged"
+    CHECK_FAILED = "check_failed"
+
+    @property
+    def converged(self) -> bool:
+        return self in (Status.CONVERGED, Status.AT_ZERO, Status.NOT_IDENTIFIED)
+
+
+class Note(NamedTuple):
+    """A sentence for the reader, with a code for programs (docs/fit-file.md)."""
+
+    code: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -26,14 +58,58 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class SavedDesign:
+    """What an `Encoder` has learned from the data."""
+
+    labels: Coding
+    terms: dict[str, tuple[DesignColumn, ...]]
+    levels: dict[str, tuple[str, ...]]
+    moments: dict[str, tuple[float, _Positive]]
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> Self:
+        design = encoder.design
+        return cls(encoder.coding, design.columns, design.levels, dict(design.moments))
+
+    def encoder(self, model: Model) -> Encoder:
+        """The encoder of this model. Terms that cannot be the model's are an error."""
+        design = Design(self.terms, self.levels, self.moments)
+        named = Model(lower=self.labels.lower, upper=self.labels.upper)
+        if not _belongs_to(design, model):
+            raise ModelError("The fit file is damaged: its terms are not those of its model.")
+        return Encoder(model, Coding(named.lower, named.upper), design)
+
+
+def _belongs_to(design: Design, model: Model) -> bool:
+    given = {name: x for name, x in model.parameters.items() if not isinstance(x, float)}
+    if design.columns.keys() != given.keys():
+        return False
+    checks = []
+    for name, columns in design.columns.items():
+        names = [column.name for column in columns]
+        checks.append(0 < len(set(names)) == len(names) <= MAX_TERMS)
+        checks.append(name in model.free or names == list(given[name]))
+        for term, pieces in columns:
+            checks.append(len(pieces) <= MAX_INTERACTION and bool(pieces) != (term == INTERCEPT))
+            checks += [level in design.levels.get(text, [None]) for text, level in pieces]
+    for text in design.expressions:
+        checks.append(len(design.levels.get(text, ())) <= MAX_LEVELS + MAX_TERMS)
+        checks += [moments_key(call) in design.moments for call in parse(text).learned]
+    return all(checks)
+
+
+@dataclass(frozen=True)
 class FitRecord:
     """docs/fit-file.md describes each field."""
 
     converged: bool
+    status: Status
+    gradient_norm: float | None
+    condition_number: float | None
     method: str
     device: str
     optimizer: str
-    n: float
+    n: Annotated[int, msgspec.Meta(gt=0)] | _Positive
     rows: int
     left_out: dict[str, int]
     log_likelihood: float
@@ -42,53 +118,62 @@ class FitRecord:
     covariance_kind: str
     covariance: list[list[float]]
     weighted: bool
-    latest_time: float
+    latest_time: _Positive
     data_digest: str
     simulated_example: bool
     seed: int
     versions: dict[str, str]
-    encoder: Encoder
-    notes: list[str] = field(default_factory=list)
-    simulation: dict[str, float] = field(default_factory=dict)
-    check: dict[str, float] = field(default_factory=dict)
+    notes: list[str]
+    note_codes: list[str]
+    simulation: dict[str, int | float]
+    check: dict[str, bool | int | float]
+    model: Model
+    design: SavedDesign
+
+    def __post_init__(self) -> None:
+        size = len(self.estimates)
+        if [len(row) for row in self.covariance] != [size] * size:
+            raise ValueError("'covariance' does not match the estimates")
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.design.encoder(self.model)
 
     def to_dict(self) -> dict[str, Any]:
-        saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "encoder"}
-        saved["estimates"] = {
-            name: {"value": e.value, "se": e.se} | ({} if e.mc_se is None else {"mc_se": e.mc_se})
-            for name, e in self.estimates.items()
-        }
-        model = {"model": self.encoder.model.to_dict(), "design": self.encoder.to_dict()}
-        return {"format": FORMAT, **saved, **model}
+        saved: dict[str, Any] = msgspec.to_builtins(self, enc_hook=Model.to_dict)
+        for estimate in saved["estimates"].values():
+            if estimate.setdefault("mc_se") is None:
+                del estimate["mc_se"]
+        return {"format": FORMAT, **saved}
 
     @classmethod
-    def from_dict(cls, saved: Any) -> FitRecord:
+    def from_dict(cls, saved: Any) -> "FitRecord":
         if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
             raise ModelError("This is not a fit file: it has no format number.")
-        if saved["format"] != FORMAT:
-            raise ModelError(
-                f"This fit file has format {saved['format']}. Upgrade ddm-engine to read it."
-            )
-        values: dict[str, Any] = {}
-        for name, read in _READERS.items():
-            try:
-                values[name] = read(saved[name])
-            except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
-                raise ModelError(
-                    f"The fit file is damaged: {name!r} is missing or not valid."
-                ) from None
-        size = len(values["estimates"])
-        if [len(row) for row in values["covariance"]] != [size] * size:
-            raise ModelError("The fit file is damaged: 'covariance' does not match the estimates.")
-        return cls(
-            encoder=Encoder.from_dict(Model.from_dict(saved.get("model")), saved.get("design")),
-            **values,
-        )
+        if not 1 <= (number := saved["format"]) <= FORMAT:
+            raise ModelError(f"This fit file has format {number}. Upgrade ddm-engine to read it.")
+        current = _from_format_1(saved) if saved["format"] == 1 else saved
+        try:
+            return msgspec.convert(current, cls, dec_hook=lambda _, x: Model.from_dict(x))
+        except msgspec.ValidationError as error:
+            raise ModelError(f"The fit file is damaged: {error}.") from None
+
+
+def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 says only whether a fit converged, and its notes have no codes."""
+    notes = saved.get("notes")
+    return saved | {
+        "status": Status.CONVERGED if saved.get("converged") else Status.NOT_CONVERGED,
+        "gradient_norm": None,
+        "condition_number": None,
+        "note_codes": ["unknown"] * len(notes) if isinstance(notes, list) else [],
+    }
 
 
 def read_fit(path: str | os.PathLike[str]) -> FitRecord:
     try:
-        return FitRecord.from_dict(json.loads(Path(path).expanduser().read_bytes()))
+        text = Path(path).expanduser().read_bytes()
+        return FitRecord.from_dict(json.loads(text, parse_float=_finite, parse_constant=_finite))
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -97,50 +182,7 @@ def read_fit(path: str | os.PathLike[str]) -> FitRecord:
         raise ModelError(f"{path}: {error}") from None
 
 
-def _of(kind: type) -> Any:
-    def read(value: Any) -> Any:
-        if not isinstance(value, kind):
-            raise TypeError
-        return value
-
-    return read
-
-
-def _number(value: Any) -> Any:
-    if not isinstance(value, int | float) or not math.isfinite(value):
-        raise TypeError
-    return value
-
-
-def _positive(value: Any) -> Any:
-    if _number(value) <= 0:
-        raise ValueError
-    return value
-
-
-def _estimate(saved: Any) -> Estimate:
-    errors = (None if saved.get(key) is None else _number(saved[key]) for key in ("se", "mc_se"))
-    return Estimate(float(_number(saved["value"])), *errors)
-
-
-def _table(read: Any) -> Any:
-    return lambda saved: {key: read(value) for key, value in saved.items()}
-
-
-def _list(read: Any) -> Any:
-    return lambda saved: [read(value) for value in _of(list)(saved)]
-
-
-_READERS = {
-    **dict.fromkeys(("converged", "weighted", "simulated_example"), _of(bool)),
-    **dict.fromkeys(("method", "device", "optimizer", "covariance_kind", "data_digest"), _of(str)),
-    **dict.fromkeys(("log_likelihood", "seconds"), _number),
-    **dict.fromkeys(("n", "latest_time"), _positive),
-    **dict.fromkeys(("rows", "seed"), _of(int)),
-    **dict.fromkeys(("simulation", "check"), _table(_number)),
-    "left_out": _table(_of(int)),
-    "versions": _table(_of(str)),
-    "notes": _list(_of(str)),
-    "estimates": _table(_estimate),
-    "covariance": _list(_list(_number)),
-}
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ModelError(f"The fit file is damaged: it holds {text} for a number.")
+    return number

@@ -3,14 +3,26 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .errors import DataError
+
+Label = str | bool | int | float
+"""A value of the choice column."""
 
 
 def fold(name: str) -> str:
     """The name without its letter case, padding and choice of Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def label_key(label: object) -> str:
+    """What labels are compared by: 1, 1.0, "1" and true are one label, as are "Yes" and "yes"."""
+    text = fold(str(label))
+    whole, _, decimals = text.partition(".")
+    if whole.lstrip("+-").isdecimal() and not decimals.strip("0"):
+        return whole.removeprefix("+")
+    return {"true": "1", "false": "0"}.get(text, text)
 
 
 def shown(value: object) -> str:
@@ -27,6 +39,16 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def by_reason(left_out: Mapping[str, int]) -> str:
+    """How many rows were left out for each reason, in words."""
+    return "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+
+
+def no_usable_rows(left_out: Mapping[str, int]) -> DataError:
+    reasons = by_reason(left_out) or "none; the data is empty"
+    return DataError(f"There are no usable rows. Left out: {reasons}.")
 
 
 def suggestion(name: str, known: Iterable[str], plural: str) -> str:

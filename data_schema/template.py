@@ -12,9 +12,9 @@ from .encoding.encoder import Encoder
 from .errors import DataError
 from .io.columns import Column, Columns, as_number, is_number
 from .io.sources import Source
-from .names import fold, listed
+from .names import Label, fold, label_key, listed
 from .rows import Mask
-from .spec.model import Label, Model, label_key
+from .spec.model import Model
 from .spec.parameters import PARAMETERS
 
 # Words in the name of a choice or a time column, the likeliest first.
@@ -43,15 +43,10 @@ def template(source: Source, **data_overrides: Any) -> str:
 
 def _guess(columns: Columns, given: dict[str, Any]) -> dict[str, Any]:
     names = [name for name in columns.names if name not in (given.get("choice"), given.get("time"))]
-    time = given.get("time") or _pick(
-        "time", [name for name in names if _could_be_time(columns[name])], _TIME_WORDS, columns
-    )
-    choice = given.get("choice") or _pick(
-        "choice",
-        [name for name in names if name != time and _could_be_choice(columns[name])],
-        _CHOICE_WORDS,
-        columns,
-    )
+    times = (name for name in names if _could_be_time(columns[name]))
+    time = given.get("time") or _pick("time", list(times), _TIME_WORDS, columns)
+    choices = (name for name in names if name != time and _could_be_choice(columns[name]))
+    choice = given.get("choice") or _pick("choice", list(choices), _CHOICE_WORDS, columns)
     data: dict[str, Any] = {"choice": choice, "time": time}
     timed = columns[time].numbers > 0
     data |= _labels(columns[choice], timed, given)
@@ -109,10 +104,8 @@ def _labels(column: Column, rows: Mask, given: dict[str, Any]) -> dict[str, Labe
         return {}
     taken = set(map(label_key, named.values()))
     commonest = sorted(spelling.keys() - taken, key=lambda key: (-tally[spelling[key]], key))
-    keys = sorted(
-        commonest[: 2 - len(named)],
-        key=lambda key: (key not in _UPPER_WORDS, -(as_number(key) or 0), key),
-    )
+    keys = commonest[: 2 - len(named)]
+    keys.sort(key=lambda key: (key not in _UPPER_WORDS, -(as_number(key) or 0), key))
     roles = [role for role in ("upper", "lower") if role not in named]
     return named | {
         role: int(key) if re.fullmatch("-?[0-9]{1,18}", spelling[key]) else spelling[key]

@@ -1,1 +1,1 @@
-"""Arrays in, arrays out. The symbols are those of docs/model.md."""
+"""Compiled code: arrays in, arrays out. `process.py` relates its symbols to the paper's."""

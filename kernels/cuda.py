@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy import float32, float64, int32, uint32
 
-from .jit import Number
 from .paths.path import RUNNING, Kind, advance, begin, cell, finish, load
 from .paths.random import philox
 from .rowwise.series import GROUP, MAX_AXES, MAX_CHANNELS, MAX_DEGREE, Series, write_run
@@ -27,6 +26,16 @@ _BASIS = MAX_AXES * MAX_DEGREE
 
 
 @cache
+def probe_kernel() -> Any:
+    """Writes a 1. Only a launch shows whether the driver, the compiler and the card all work."""
+
+    def probe(out: Any) -> None:
+        out[0] = 1
+
+    return cuda.jit(probe)
+
+
+@cache
 def histogram_kernel(kind: Kind) -> Any:
     """Grid: (users, shares). Each (user, path) is run by one thread, from its start to its end.
 
@@ -34,9 +43,7 @@ def histogram_kernel(kind: Kind) -> Any:
     blocks of steps, in which a thread takes up its next path as soon as one ends.
     """
 
-    def histogram(
-        rules: Any, users: Any, seed: Number, first: Number, count: Number, counts: Any
-    ) -> None:
+    def histogram(rules: Any, users: Any, seed: Any, first: Any, count: Any, counts: Any) -> None:
         tally = cuda.shared.array(SHARED_CELLS, uint32)
         thread, u = cuda.threadIdx.x, cuda.blockIdx.x
         for i in range(thread, SHARED_CELLS, THREADS):
@@ -72,9 +79,7 @@ def histogram_kernel(kind: Kind) -> Any:
 def sample_kernel(kind: Kind) -> Any:
     """One thread for each (user, path), which writes its (upper, time, final Z) to `out`."""
 
-    def sample(
-        rules: Any, users: Any, seed: Number, first: Number, count: Number, out: Any
-    ) -> None:
+    def sample(rules: Any, users: Any, seed: Any, first: Any, count: Any, out: Any) -> None:
         u, at = cuda.grid(1) // count, cuda.grid(1) % count
         if u >= len(users):
             return
@@ -102,11 +107,9 @@ def series_kernel() -> Any:
             cuda.local.array((GROUP, 1), float64),
             cuda.local.array((MAX_CHANNELS, 1), float64),
         )
-        i = cuda.grid(1)
+        i, series = cuda.grid(1), Series(offsets, orders, coefficients, degrees)
         if i < len(cells):
-            write_run(
-                Series(offsets, orders, coefficients, degrees), x, cells[i], i, 1, scratch, out
-            )
+            write_run(series, x, cells[i], i, 1, scratch, out)
 
     return cuda.jit(rows)
 
@@ -115,11 +118,9 @@ def series_kernel() -> Any:
 def density_kernel() -> Any:
     """One thread for each row."""
 
-    def densities(
-        side: Any, time: Any, drift: Any, bound: Any, start: Any, sd: Any, out: Any
-    ) -> None:
+    def densities(side: Any, t: Any, drift: Any, bound: Any, start: Any, sd: Any, out: Any) -> None:
         i = cuda.grid(1)
         if i < out.shape[1]:
-            write_density((side, time, drift, bound, start, sd), i, out)
+            write_density((side, t, drift, bound, start, sd), i, out)
 
     return cuda.jit(densities)

@@ -54,7 +54,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        """Numba calls this for everyone's code, whose functions may belong to no module."""
+        function = getattr(started.data["dispatcher"], "py_func", None)
+        if not self.said and str(getattr(function, "__module__", "")).startswith(f"{__package__}."):
             self.said = True
             logging.getLogger("ddm_engine").warning("Compiling kernels for this machine, once.")
 

@@ -1,37 +1,36 @@
-"""The columns that describe one user's process to every kernel.
+"""The columns that describe one diffusion to every kernel.
 
-Evidence is in units of sigma1, so the decision stage is dZ = (drift + leak Z) dt + dW.
+Evidence is in units of sigma1, so the decision stage (Eq. 4) is dZ = (drift + gamma Z) dt + dW.
+A table of processes is an array with one row for each, and these columns in this order.
 """
 
-from enum import Enum
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-COLUMNS = (
-    "drift",  # mu1 / sigma1
-    "leak",  # gamma1
-    "bound",  # bound / sigma1
-    "collapse",
-    "start",  # mean of Z when the decision stage begins, as a fraction of bound
-    "start_sd",  # its standard deviation, in the same unit
-    "start_range",
-    "drift_sd",  # mu1_sd / sigma1
-    "ndt",
-    "ndt_range",
-)
-DRIFT, LEAK, BOUND, COLLAPSE, START, START_SD, START_RANGE, DRIFT_SD, NDT, NDT_RANGE = range(10)
+T = TypeVar("T")
 
 
-class Care(Enum):
-    """How the exact method trades accuracy for speed."""
+class Process(NamedTuple, Generic[T]):
+    drift: T  # mu1 / sigma1
+    gamma: T  # gamma1: a positive one amplifies evidence, and a negative one lets it leak away.
+    bound: T  # bound / sigma1
+    collapse: T
+    start: T  # The mean of Z when the decision stage begins, as a fraction of the bound.
+    start_sd: T  # Its Gaussian spread, in the same unit.
+    start_range: T
+    drift_sd: T  # mu1_sd / sigma1
+    ndt: T
+    ndt_range: T
 
-    ROUGH = "while a search is far from its end"
-    USUAL = "the accuracy that the docs state"
-    PRECISE = "in the last steps, so that how the rows are split leaves no trace in an estimate"
+
+COLUMN = Process(*range(len(Process._fields)))
+"""The place of each column."""
+SOLVED = COLUMN.start_range
+"""The exact solver reads, and differentiates by, this many of the first columns."""
 
 
 class Clock(NamedTuple):
-    """How time passes: `step` is 0 on the continuous clock."""
+    """How time passes, and how collapsing barriers close with it."""
 
     step: float
+    """In seconds, or 0 on the continuous clock."""
     hyperbolic: bool = False
-    care: Care = Care.USUAL

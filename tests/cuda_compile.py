@@ -50,6 +50,7 @@ def main():
     series = (I64[::1], I64[:, ::1], table, I64[::1], table, I64[::1], table)
     report["series"] = compile_kernel(kernels.series_kernel(), series, False)
     report["density"] = compile_kernel(kernels.density_kernel(), (*[F64[::1]] * 6, table), False)
+    report["probe"] = compile_kernel(kernels.probe_kernel(), (numba.int32[::1],), False)
     print(json.dumps(report))
 
 

@@ -21,6 +21,14 @@ def command(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], check=False, **options)
 
 
+def has_gpu():
+    try:
+        ddm.log_density(1, 1.0, 0.0, 1.0, device="cuda")
+    except ddm.DeviceError:
+        return False
+    return True
+
+
 def reference(name):
     """(model, rows) for each model in a file of reference log-likelihoods."""
     table = pd.read_csv(TESTS / "reference" / f"{name}.csv")

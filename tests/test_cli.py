@@ -36,7 +36,7 @@ def test_json_is_the_fit_file_and_nothing_else(folder):
     printed = json.loads(run.stdout)
     assert printed == json.loads((folder / "again.json").read_text())
     assert (printed["format"], printed["converged"], printed["method"], printed["n"]) == (
-        1,
+        2,
         True,
         "exact",
         5000,

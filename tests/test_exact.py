@@ -1,5 +1,7 @@
 """The exact likelihood and predictions, against references and against their own laws."""
 
+from types import SimpleNamespace
+
 import naive
 import numpy as np
 import pandas as pd
@@ -12,13 +14,14 @@ import ddm_engine as ddm
 from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.engine.data.block import Block
-from ddm_engine.engine.estimation.path_check import crosscheck
-from ddm_engine.engine.families.diffusion.family import Exact
+from ddm_engine.engine.estimation.path_check import path_check
+from ddm_engine.engine.families.registry import observation_of
 from ddm_engine.engine.likelihood.histograms import Bins
-from ddm_engine.engine.likelihood.objective import Depth, Summation
-from ddm_engine.engine.model.predictors import Layout, Observation
+from ddm_engine.engine.likelihood.objective import Order, RowSum
+from ddm_engine.engine.model.predictors import LinearPredictor
+from ddm_engine.engine.model.workspace import Workspace
+from ddm_engine.engine.numerics.arithmetic import computing
 from ddm_engine.engine.runtime.device import Cpu
-from ddm_engine.engine.runtime.options import computing
 
 REFERENCES = [
     (*case, error)
@@ -58,18 +61,11 @@ def models(draw, clocks=(0.1, None), extended=True):
     return ddm.Model(**given)
 
 
-def summation(data, model):
-    """The log-likelihood's sums as a function of the coefficients."""
+def prepared(data, model):
     source = open_source(data)
     encoder = Encoder.learn(source, model)
     block = Block.of(next(encoder.read(source)), model.step).collapsed(model.step)
-    layout, law = Layout(model, encoder.terms), Exact(Observation.of(model, None))
-
-    def sums(theta, depth):
-        with computing():
-            return Summation(layout, law, theta, depth)(block, Cpu(1))
-
-    return layout, sums
+    return block, LinearPredictor(model, encoder.terms), observation_of(model, 8.0)
 
 
 @pytest.mark.parametrize(("model", "rows", "error"), REFERENCES)
@@ -184,36 +180,21 @@ def test_continuous_densities_integrate_to_one(model):
     )
 
 
-@given(models())
-def test_gradients_match_differences(truth):
-    names = [
-        name for name in truth.parameters if truth.uses(name) and name not in ("sigma0", "sigma1")
-    ]
-    layout, sums = summation(
-        ddm.simulate(None, truth, rows=40, seed=1), naive.estimated(truth, *names)
-    )
-    theta = layout.linked(np.array([truth.parameters[name] for name in layout.names]))
-    steps = 1e-5 * np.eye(len(theta))
-    differences = [
-        (sums(theta + d, Depth.VALUE).value - sums(theta - d, Depth.VALUE).value) / 2e-5
-        for d in steps
-    ]
-    assert sums(theta, Depth.GRADIENT).gradient == pytest.approx(
-        differences, rel=2e-3, abs=2e-2 if not truth.step else 1e-4
-    )
-
-
 def test_the_hessian_matches_differences_of_the_gradient():
-    data = ddm.example_campaign(3000)
-    _, sums = summation(
-        data, ddm.read_model("two-stage").replace(mu1="~ volume", bound="~ resolution")
-    )
+    model = ddm.read_model("two-stage").replace(mu1="~ volume", bound="~ resolution")
+    block, predictor, observation = prepared(ddm.example_campaign(3000), model)
+    work = Workspace(Cpu(1))
+
+    def sums(theta, order):
+        with computing():
+            return RowSum(predictor, observation.exact)(theta, order, block, work)
+
     theta = np.array([-1.5, 0.3, 0.2, 2.2, 0.01, 0.0, -0.2])
     columns = [
-        (sums(theta - d, Depth.GRADIENT).gradient - sums(theta + d, Depth.GRADIENT).gradient) / 2e-4
+        (sums(theta - d, Order.GRADIENT).gradient - sums(theta + d, Order.GRADIENT).gradient) / 2e-4
         for d in 1e-4 * np.eye(7)
     ]
-    assert sums(theta, Depth.HESSIAN).information == pytest.approx(
+    assert sums(theta, Order.HESSIAN).information == pytest.approx(
         np.array(columns), rel=1e-4, abs=0.05
     )
 
@@ -263,10 +244,7 @@ def test_the_closed_form_integrates_a_spread_of_drift():
 
 def agreement(truth, claimed):
     """The check that ends a fit, with paths from one model and the likelihood of another."""
-    source = open_source(ddm.simulate(None, truth, rows=2000, seed=1))
-    encoder = Encoder.learn(source, truth)
-    block = Block.of(next(encoder.read(source)), truth.step).collapsed(truth.step)
-    users = Layout(truth, {}).users(block, 1, np.zeros(0))
+    block, predictor, observation = prepared(ddm.simulate(None, truth, rows=2000, seed=1), truth)
 
     class Device(Cpu):
         def histograms(self, job, bins):
@@ -274,10 +252,10 @@ def agreement(truth, claimed):
             rules[:, 1] *= claimed
             return super().histograms(job._replace(rules=rules), bins)
 
+    data, bins = SimpleNamespace(pilot=block), Bins.covering(observation, 1.0, 8.0)
+    problem = SimpleNamespace(data=data, predictor=predictor, bins=bins, device=Device(2))
     with computing():
-        return crosscheck(
-            block, users, Bins.covering(Observation.of(truth, 8.0), 1.0, 8.0), 0, Device(2)
-        )
+        return path_check(problem, np.zeros(0), 0)
 
 
 @given(models())

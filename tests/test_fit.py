@@ -46,6 +46,8 @@ def test_the_example_campaign_follows_table_1(campaign):
 def test_the_exact_fit_recovers_table_3(exact):
     assert exact.converged
     assert exact.record.check["agrees"]
+    assert (exact.status, exact.record.note_codes) == ("converged", [])
+    assert exact.record.gradient_norm < 1e-6
     assert abs(naive.z_scores(exact, TABLE_3)).max() < 4
     assert exact.bse[["gamma1", "bound", "gamma0"]].to_numpy() == pytest.approx(
         [0.002, 0.07, 0.014], rel=0.25
@@ -134,7 +136,21 @@ def test_each_row_can_have_paths_of_its_own(campaign):
 def test_too_few_paths_do_not_pass_for_an_optimum(campaign):
     fit = ddm.fit(campaign, "two-stage", method="simulated", paths=2)
     exact = ddm.fit(campaign, "two-stage")
-    assert not fit.converged or abs((fit.params - exact.params) / fit.bse).max() < 5
+    if fit.converged:
+        assert abs((fit.params - exact.params) / fit.bse).max() < 5
+        assert (fit.bse > 3 * exact.bse).all()
+    else:
+        assert fit.status in fit.record.note_codes
+        assert fit.bse.isna().any()
+
+
+def test_the_condition_number_is_that_of_the_informations_correlations(plain):
+    fit = ddm.fit(plain, "classic")
+    information = np.linalg.inv(fit.cov_params())
+    scale = np.sqrt(np.diag(information))
+    expected = np.linalg.cond(information / scale / scale[:, None])
+    assert fit.record.condition_number == pytest.approx(expected, rel=1e-3)
+    assert f"condition number {expected:.0f})" in fit.summary()
 
 
 def test_covariates_units_do_not_matter(plain):
@@ -167,6 +183,9 @@ def test_covariates_units_do_not_matter(plain):
 def test_what_the_data_cannot_tell_is_named_and_gets_no_error(plain, model, words, unsure):
     fit = ddm.fit(plain, model)
     assert words in " ".join(fit.notes)
+    statuses = {"limit of zero": "at_zero", "Runs off to a limit": "runs_off"}
+    assert fit.status == statuses.get(words, "not_identified")
+    assert fit.status in fit.record.note_codes
     assert list(fit.bse.index[fit.bse.isna()]) == unsure
     assert fit.conf_int().loc[unsure].isna().all(axis=None)
     assert json.loads(fit.to_json())["estimates"][unsure[0]]["se"] is None
@@ -181,7 +200,7 @@ def test_a_ridge_on_which_nobody_decides_in_time_is_no_optimum():
     }
     fit = ddm.fit(data, ddm.Model(window=2))
     assert not fit.converged
-    assert "under 1%" in " ".join(fit.notes)
+    assert fit.status == "few_decide"
     assert fit.bse.isna().all()
 
 

@@ -1,10 +1,8 @@
 import json
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from naive import TESTS
+from refusals import unless_refused
 
 import ddm_engine as ddm
 
@@ -17,9 +15,29 @@ ROWS = {
 }
 
 
-def test_a_format_1_file_opens_whole():
-    saved, fit = json.loads(FORMAT_1.read_text()), ddm.load(FORMAT_1)
-    assert json.loads(fit.to_json()) == saved
+RELEASED = json.loads((TESTS / "reference" / "predictions-format-1.json").read_text())
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_format_1_file_opens_whole_and_predicts_as_it_did(name):
+    saved, fit = json.loads((FORMAT_1.parent / name).read_text()), ddm.load(FORMAT_1.parent / name)
+    added = {"status": "converged", "gradient_norm": None, "condition_number": None}
+    added |= {"format": 2, "note_codes": ["unknown"] * len(saved["notes"])}
+    assert json.loads(fit.to_json()) == saved | added
+    found = fit.predict(RELEASED[name]["rows"]).to_pydict()
+    assert found == {
+        k: pytest.approx(x, rel=1e-9) for k, x in RELEASED[name]["predictions"].items()
+    }
+
+
+def test_a_format_1_fit_is_tested_against_a_new_fit_of_the_same_rows():
+    old = ddm.load(FORMAT_1.with_name("fit-format-1-lab.json"))
+    new = ddm.fit(FORMAT_1.with_name("fit-format-1-lab.csv"), old.model.replace(mu1="~ x"))
+    assert old.lr_test(new).df == 2
+
+
+def test_a_fit_predicts_as_its_estimates_would_by_hand():
+    fit = ddm.load(FORMAT_1)
     values = fit.params
     by_hand = fit.model.replace(
         mu1={term: values[f"mu1.{term}"] for term in ("Intercept", "volume", "system[T.ios]")},
@@ -59,28 +77,56 @@ def places(node, path=()):
     ]
 
 
-@given(st.data())
 @pytest.mark.parametrize(
     "junk", [None, -1, 1e308, "x", "__import__('os').abort()", [], {}, float("nan")]
 )
-def test_a_damaged_file_gives_a_result_or_our_own_error(tmp_path_factory, junk, data):
-    saved = node = json.loads(FORMAT_1.read_text())
-    *path, last = data.draw(st.sampled_from(places(saved)))
-    for key in path:
-        node = node[key]
-    node[last] = junk
-    file = tmp_path_factory.mktemp("fit") / "fit.json"
-    file.write_text(json.dumps(saved))
-    try:
-        fit = ddm.load(file)
-        summary, predictions = fit.summary(), fit.predict(ROWS)
-    except ddm.DDMError:
-        return
-    assert "Log-likelihood" in summary
-    assert not (np.array(predictions["p_upper"]) > 1).any()
+def test_a_file_damaged_anywhere_gives_a_result_or_our_own_error(tmp_path, junk):
+    def opened(saved):
+        (tmp_path / "fit.json").write_text(json.dumps(saved))
+        fit = ddm.load(tmp_path / "fit.json")
+        return fit.summary(), fit.predict(ROWS)["p_upper"].to_numpy()
+
+    whole, results = ddm.load(FORMAT_1).to_json(), []
+    for *path, last in places(json.loads(whole)):
+        saved = node = json.loads(whole)
+        for key in path:
+            node = node[key]
+        node[last] = junk
+        results.append(unless_refused(opened, saved))
+    for summary, chances in filter(None, results):
+        assert "Log-likelihood" in summary
+        assert ((chances >= 0) & (chances <= 1)).all()
+    assert None in results
+    assert any(results) == (junk == junk)  # Any other junk is harmless somewhere.
+
+
+@pytest.mark.parametrize(
+    ("key", "damage", "words"),
+    [
+        ("design", {"terms": {}}, "terms"),
+        ("design", {"levels": {}}, "terms"),
+        ("design", {"moments": {"x": [0, 0]}}, "moments"),
+        ("design", {"labels": {"lower": [], "upper": 1}}, "labels"),
+        ("estimates", {"bound": {"value": "wide", "se": None}}, "estimates"),
+        ("estimates", {"extra": {"value": 1, "se": None}}, "covariance"),
+    ],
+)
+def test_damage_is_refused_by_name(tmp_path, key, damage, words):
+    saved = json.loads(FORMAT_1.read_text())
+    (tmp_path / "fit.json").write_text(json.dumps(saved | {key: saved[key] | damage}))
+    with pytest.raises(ddm.ModelError, match=f"damaged.*{words}"):
+        ddm.load(tmp_path / "fit.json")
+
+
+def test_a_term_in_a_file_runs_no_code(tmp_path):
+    saved = json.loads(FORMAT_1.read_text())
+    saved["design"]["terms"]["mu1"][1][1] = [["open('f')", None]]
+    (tmp_path / "fit.json").write_text(json.dumps(saved))
+    with pytest.raises(ddm.ModelError, match="Cannot use"):
+        ddm.load(tmp_path / "fit.json")
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "fit.json").write_text('{"format": 2}')
+    (tmp_path / "fit.json").write_text('{"format": 3}')
     with pytest.raises(ddm.ModelError, match="Upgrade"):
         ddm.load(tmp_path / "fit.json")

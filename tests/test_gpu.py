@@ -8,12 +8,14 @@ import pytest
 
 import ddm_engine as ddm
 from ddm_engine.engine.numerics import chebyshev
-from ddm_engine.engine.runtime.device import Cpu, Cuda, choose_device
+from ddm_engine.engine.runtime import gpu as gpu_module
+from ddm_engine.engine.runtime.device import Cpu
+from ddm_engine.engine.runtime.gpu import Auto, Cuda
 from ddm_engine.kernels.paths.jobs import make_paths
 from ddm_engine.kernels.process import Clock
 
 SIMULATOR = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
-REAL = not SIMULATOR and choose_device("auto").name == "cuda"
+REAL = not SIMULATOR and naive.has_gpu()
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not (SIMULATOR or REAL), reason="there is no GPU"),
@@ -48,6 +50,14 @@ def test_each_path_equals_the_cpus(user, step):
     job = job_of(user, step)._replace(first=17, each=PATHS // 5)
     same = np.isclose(Cuda(1).samples(job), Cpu(1).samples(job), rtol=1e-3, atol=1e-3).all(0)
     assert same.mean() > 0.998
+
+
+def test_auto_moves_to_the_gpu_once_its_paths_would_have_paid_for_that(monkeypatch):
+    job, device = job_of(PLAIN, 0.25), Auto(1)
+    monkeypatch.setattr(gpu_module, "START_UP_STEPS", 1.5 * job.steps)
+    for expected in (Cpu(1), Cuda(1)):
+        assert (device.histograms(job, 16) == expected.histograms(job, 16)).all()
+        assert device.name == expected.name
 
 
 def test_the_launch_shape_changes_nothing():

@@ -1,5 +1,9 @@
 """Standard errors, criteria and tests."""
 
+import pickle
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,6 +100,87 @@ def test_criteria_and_tests(data, fit):
 def test_a_likelihood_ratio_test_that_would_mislead_is_refused(data, fit, rows, other, words):
     with pytest.raises(ddm.ModelError, match=words):
         fit.lr_test(ddm.fit(data[:rows], other))
+
+
+@pytest.fixture(scope="module")
+def factored(data):
+    rows = data.assign(g=np.array(["u", "v", "w"])[np.arange(4000) % 3], **{"a.sq": data.a**2})
+    return cache(lambda **formulas: ddm.fit(rows, MODEL.replace(**formulas), check=False))
+
+
+def test_a_wald_test_names_one_estimate_even_if_another_begins_like_it(factored):
+    fit = factored(mu1="~ a + a.sq")
+    test = fit.wald_test("mu1.a")
+    assert test.statistic == pytest.approx((fit.params / fit.bse)["mu1.a"] ** 2)
+    assert (test.df, test.null) == (1, "mu1.a = 0")
+
+
+@pytest.mark.parametrize(
+    ("treatment", "levels"),
+    [("~ g", "~ 0 + g"), ("~ a + g", "~ 0 + a + g"), ("~ g * C(b)", "~ 0 + g:C(b)")],
+)
+def test_a_wald_test_of_a_parameter_does_not_depend_on_the_coding(factored, treatment, levels):
+    first, second = (factored(bound=formula).wald_test("bound") for formula in (treatment, levels))
+    assert first == pytest.approx(second, rel=1e-3)
+    assert second.pvalue > 0.01
+
+
+def test_each_test_states_its_null_and_is_still_three_figures(factored):
+    fit = factored(bound="~ 0 + g", mu1="~ 0 + a")
+    statistic, df, pvalue = test = fit.wald_test("bound")
+    assert (df, pvalue) == (2, pytest.approx(stats.chi2.sf(statistic, 2)))
+    assert test.null == "bound.g[v] - bound.g[u] = 0, bound.g[w] - bound.g[u] = 0"
+    assert pickle.loads(pickle.dumps(test)).null in repr(test)
+    assert fit.wald_test("mu1").null == "mu1.a = 0"
+    assert fit.wald_test("bound", contrast=[2, 0, -1]).null == "2 bound.g[u] - bound.g[w] = 0"
+    assert fit.lr_test(factored(bound=1.0, mu1="~ 0 + a")).null == "bound = 1.0"
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "df"),
+    [
+        ("~ g", "~ 0 + g + a", 1),
+        ("~ 0 + g", "~ a + C(g, 'w')", 1),
+        ("~ a", "~ g / a", 4),
+        ("~ scale(a)", "~ b + a", 1),
+        ("~ a:b", "~ b * a", 2),
+        ("~ b", "~ C(b) + a", 1),
+        (0.0, "~ 0 + a", 1),
+        ("~ 1", "~ 0 + a:g", None),
+        ("~ 0 + center(a)", "~ 0 + a + b", None),
+        (0.5, "~ 0 + a + b", None),
+    ],
+)
+def test_nesting_is_decided_by_what_formulas_span(factored, small, large, df):
+    fits = factored(mu1=small), factored(mu1=large)
+    if df is None:
+        with pytest.raises(ddm.ModelError, match="neither model is nested"):
+            fits[0].lr_test(fits[1])
+    else:
+        assert fits[0].lr_test(fits[1])[:2] == pytest.approx((2 * (fits[1].llf - fits[0].llf), df))
+
+
+def test_a_likelihood_ratio_statistic_is_never_negative(data, fit, factored):
+    small = factored(mu1="~ a")
+    rounded = ddm.Fit(replace(fit.record, log_likelihood=small.llf - 1e-4))
+    assert small.lr_test(rounded) == (0, 1, 1)
+    scrambled = ddm.fit(data.assign(a=data.a.to_numpy()[::-1]), MODEL)
+    with pytest.raises(ddm.ModelError, match="fits worse"):
+        small.lr_test(scrambled)
+
+
+def test_a_positive_parameter_is_not_tested_against_zero(factored):
+    table = factored(bound="~ b", ndt="~ 1", start="~ 1").tidy().set_index("term")
+    assert list(table.index[table.z.isna() & table.p.isna()]) == ["ndt"]
+
+
+def test_errors_are_labelled_as_what_they_are_when_there_can_be_no_bootstrap(data):
+    rows, stuck = data.assign(person=np.arange(4000) % 50), MODEL.replace(step=20, cluster="person")
+    boot, clustered = ddm.fit(rows, stuck, bootstrap=20), ddm.fit(rows, stuck)
+    assert not boot.converged
+    assert boot.record.covariance_kind == "cluster"
+    assert boot.record.covariance == clustered.record.covariance
+    assert "no_bootstrap" in boot.record.note_codes
 
 
 def test_lemma_1_gives_the_papers_values_and_honest_errors():

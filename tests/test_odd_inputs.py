@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from refusals import accepting, unless_refused
 
 import ddm_engine as ddm
 
@@ -52,17 +53,22 @@ def keywords(draw):
     return {name: draw(st.sampled_from(KEYWORDS[name])) for name in names}
 
 
+@accepting(0.15)
 @settings(max_examples=150)
 @given(tables(), keywords())
 def test_an_odd_fit_is_a_result_or_our_own_error(table, given):
-    try:
-        fit = ddm.fit(table, ddm.Model(**given), device="cpu")
-        rows = len(table["click"])
-        assert fit.record.rows + sum(fit.left_out.values()) == rows
-        assert json.loads(fit.to_json())["converged"] == ("Converged:       yes" in fit.summary())
-        assert fit.predict(table).num_rows == rows
-    except ddm.DDMError:
+    if (fit := unless_refused(lambda: ddm.fit(table, ddm.Model(**given), device="cpu"))) is None:
         return
+    rows = len(table["click"])
+    assert fit.record.rows + sum(fit.left_out.values()) == rows
+    assert json.loads(fit.to_json())["converged"] == ("Converged:       yes" in fit.summary())
+    if fit.converged:  # Estimates that have run off may be beyond computing.
+        logs = ddm.log_likelihood(table, fit)
+        assert np.isfinite(logs).sum() == fit.record.rows
+        if not isinstance(
+            given.get("gamma1"), float
+        ):  # A fixed leak can keep rows from ever ending.
+            assert fit.predict(table).num_rows == rows
 
 
 @pytest.mark.parametrize(

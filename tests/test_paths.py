@@ -18,7 +18,7 @@ from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.engine.likelihood.specified import Specified
 from ddm_engine.engine.runtime.device import Cpu
 from ddm_engine.kernels.paths.jobs import make_paths
-from ddm_engine.kernels.process import Clock
+from ddm_engine.kernels.process import COLUMN, Clock
 
 PATHS = 200_000
 drifts = st.floats(-2, 2)
@@ -44,7 +44,8 @@ def assert_moments(z, mean, variance, slack=0.0):
 def process(model):
     source = open_source({"row": [0]})
     specified = Specified.fixed(model, source)
-    return specified.users(next(specified.encoder.read(source, "ignored")), 1).process().array(1)
+    design = next(specified.encoder.read(source, "ignored")).design
+    return specified.observation.family.processes(specified.values(design))
 
 
 @given(drifts, leaks, st.sampled_from([0.05, 0.25, 0.5]), st.integers(1, 30))
@@ -56,19 +57,19 @@ def test_barrier_free_moments_are_eq_11_and_12(mu, gamma, step, steps):
         assert_moments(z, *naive.eq12(mu, gamma, step, steps))
 
 
-@given(drifts, leaks)
-@example(1.0, 0.0)
-def test_the_moments_tend_to_eq_3_at_first_order(mu, gamma):
-    limit = np.array(naive.eq3(mu, gamma, 2.0))
-    gaps = [abs(naive.eq11(mu, gamma, 2 / n, n) - limit) for n in (64, 128, 256)]
-    assert (gaps[1] <= 0.55 * gaps[0] + 1e-12).all()
-    assert (gaps[2] <= 0.55 * gaps[1] + 1e-12).all()
+@pytest.mark.parametrize(("mu", "gamma"), [(60.0, 0.5), (-80.0, -0.7)])
+def test_the_kernels_moments_tend_to_eq_3_at_first_order(mu, gamma):
+    """The drift is large, so that the error of the mean stands far above the paths' noise."""
+    limit, steps = naive.eq3(mu, gamma, 2.0), np.array([8, 16, 32, 64])
+    ends = [free_ends(mu, gamma, 2 / n, n) for n in steps]
+    gaps = np.array([abs(z.mean() - limit[0]) for z in ends])
+    assert -np.polyfit(np.log(steps), np.log(gaps), 1)[0] == pytest.approx(1, abs=0.07)
     assert_moments(free_ends(mu, gamma, 2 / 256, 256), *limit, slack=abs(gamma) * 2 / 256 * 2)
 
 
 def test_the_start_is_eq_8():
     model = ddm.Model(exposure=30, mu0=-0.207, gamma0=-0.208, mu1=0, bound=5, step=0.25)
-    mean, sd = process(model)[0, 4:6] * 5
+    mean, sd = process(model)[0, [COLUMN.start, COLUMN.start_sd]] * 5
     assert (mean, sd**2) == pytest.approx(naive.eq3(-0.207, -0.208, 30))
     assert_moments(free_ends(0, 0, 0.25, 1, mean, sd), mean, sd**2 + 0.25)
 
@@ -93,7 +94,7 @@ def test_a_seed_fixes_the_histograms_whatever_the_threads_and_batches(step):
     assert (Cpu(3).histograms(job, 60) == whole).all()
     halves = job._replace(each=1234), job._replace(first=1234, each=job.each - 1234)
     assert (sum(Cpu(2).histograms(half, 60) for half in halves) == whole).all()
-    tail = make_paths(users[4:], Clock(step), 0.1, 6.0, 3, job.each, first_user=4)
+    tail = make_paths(users[4:], Clock(step), 0.1, 6.0, 3, job.each, first=4)
     assert (Cpu(2).histograms(tail, 60) == whole[4:]).all()
     assert (Cpu(2).histograms(job._replace(seed=np.uint64(4)), 60) != whole).any()
 
@@ -113,21 +114,21 @@ def test_a_changed_helper_is_not_served_from_the_cache(tmp_path):
     shutil.copytree(
         Path(kernels.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    (package / "helper.py").write_text(
-        "from .jit import shared\n@shared\ndef answer():\n    return 1\n"
-    )
-    (package / "entry.py").write_text(
-        "from .jit import compiled\nfrom .helper import answer\n"
+    helper = package / "exact" / "helper.py"
+    helper.write_text("from ..jit import shared\n@shared\ndef answer():\n    return 1\n")
+    helper.with_name("entry.py").write_text(
+        "from ..jit import compiled\nfrom .helper import answer\n"
         "@compiled\ndef ask():\n    return answer()\n"
     )
 
     def ask():
-        code = "from copied.entry import ask; print(ask(), len(ask.stats.cache_hits))"
+        code = "from copied.exact.entry import ask; print(ask(), len(ask.stats.cache_hits))"
         return subprocess.check_output(
             [sys.executable, "-B", "-c", code], cwd=tmp_path, text=True
         ).split()
 
     assert ask() == ["1", "0"]
+    (package / "paths" / "unrelated.py").write_text("ANSWER = 3\n")
     assert ask() == ["1", "1"]
-    (package / "helper.py").write_text((package / "helper.py").read_text().replace("1", "2"))
+    helper.write_text(helper.read_text().replace("1", "2"))
     assert ask() == ["2", "0"]

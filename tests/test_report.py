@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from test_decision_counterfactual import EXTENSIONS, FREE, TRUTH, users
+from ad_helpers import EXTENSIONS, FREE, TRUTH, users
 
 import ddm_engine as ddm
 from ddm_engine.cli.main import main
 from ddm_engine.data_schema.rows import LOWER, UPPER
 
-KUAIRAND = Path(__file__).parents[2] / "shared" / "data" / "kuairand"
 AWKWARD = ["<b>x</b>", "=1+1", "a_b%", "_$x^$", "\x1b[31m"]
 
 
@@ -103,9 +102,8 @@ def test_a_poor_fit_looks_poor(data):
     assert "Best length for all" not in page.texts["span"]
 
 
-@pytest.mark.skipif(not KUAIRAND.is_dir(), reason="the KuaiRand data is not beside the project")
-def test_kuairand_looks_poor():
-    files = str(KUAIRAND / "*.parquet")
+def test_kuairand_looks_poor(shared_data):
+    files = str(shared_data / "kuairand" / "*.parquet")
     columns = {"choice": "is_profile_enter", "time": "play_time_ms", "time_unit": "ms"}
     model = ddm.Model(step=0.25, window=15, exposure=30, gamma1="~ 1", **columns)
     report = ddm.fit(files, model, check=False).report(files)

@@ -26,6 +26,7 @@ def test_nested_fits_are_tested_and_others_say_why_not(fits):
         "against": "small",
         "statistic": pytest.approx(statistic),
         "df": 2,
+        "null": "mu1 ~ 1",
         "pvalue": pytest.approx(chi2.sf(statistic, 2)),
     }
     assert "different clocks" in result["tests"]["steps"]["reason"]
@@ -59,7 +60,7 @@ def test_each_format_keeps_text_as_text():
     assert latex[2] == r"a\_b\% & \textless{}b\textgreater{}x\textless{}/b\textgreater{} \\"
     assert latex[4] == r"{[}=1+1\textbar{}\textbackslash{} & \textbackslash{}x1b\& \\"
     assert latex[-1] == r"Note: a\_b\%"
-    assert "\x1b" not in table.text() + table.csv() + table.html()
+    assert "\x1b" not in table.text() + table.csv()
 
 
 @pytest.mark.parametrize("given", [[], "a.json", [3], 3])

@@ -8,13 +8,21 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from test_scale_groups import run
-from test_scale_resume import content
-from test_scale_rows import HELD, MODEL, STREAMED, assert_same, campaign, fit, with_column
+from scale_helpers import (
+    HELD,
+    MODEL,
+    STREAMED,
+    assert_same,
+    campaign,
+    content,
+    fit,
+    run,
+    with_column,
+)
 
 import ddm_engine as ddm
 from ddm_engine.data_schema.io.parts import ParquetPart
-from ddm_engine.engine.model.parameters import InfeasibleError
+from ddm_engine.engine.numerics.arithmetic import InfeasibleError
 from ddm_engine.engine.runtime import dask as cluster
 from ddm_engine.engine.runtime import progress
 

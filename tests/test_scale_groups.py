@@ -3,24 +3,28 @@
 import datetime
 import json
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from test_scale_resume import content, stopping_after
-from test_scale_rows import MODEL, assert_same, campaign, fit, with_column
-from typer.testing import CliRunner
+from scale_helpers import (
+    MODEL,
+    assert_same,
+    campaign,
+    content,
+    fit,
+    run,
+    stopping_after,
+    with_column,
+)
 
 import ddm_engine as ddm
-from ddm_engine.cli.main import app
 from ddm_engine.data_schema.io.parts import ParquetPart
-from ddm_engine.engine.api import groups
 from ddm_engine.engine.data import partition
+from ddm_engine.engine.estimation import groups
 
-MED_DEC = Path(__file__).parents[2] / "shared" / "data" / "med_dec.csv"
 BY_SHOP = MODEL.replace(mu1="~ x + shop")
 
 
@@ -37,10 +41,6 @@ def table():
 @pytest.fixture(scope="module")
 def fits(table):
     return fit(table, BY_SHOP, by="ad")
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, ["fit", *map(str, arguments), "--no-check"])
 
 
 def test_each_group_is_fitted_as_it_would_be_alone(table, fits):
@@ -61,12 +61,12 @@ def test_a_failed_group_is_reported(fits):
 
 
 def test_a_breakdown_costs_one_group(table, monkeypatch):
-    def fit_data(rows, *rest, original=groups.fit_data):
-        if "east" not in rows["shop"].to_pylist():
+    def fit_rows(source, *rest, original=groups.fit_rows):
+        if "east" not in next(source.tables())["shop"].to_pylist():
             raise np.linalg.LinAlgError("Singular matrix")
-        return original(rows, *rest)
+        return original(source, *rest)
 
-    monkeypatch.setattr(groups, "fit_data", fit_data)
+    monkeypatch.setattr(groups, "fit_rows", fit_rows)
     found = fit(table, BY_SHOP, by="ad", threads=1)
     assert "Singular matrix" in found.failures["b"]
     assert list(found) == ["a", None]
@@ -147,13 +147,12 @@ def test_the_command_writes_a_table_or_json(table, tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["by"] == ["shop"]
 
 
-@pytest.mark.skipif(not MED_DEC.exists(), reason="needs ../shared/data/med_dec.csv")
-def test_the_55_people_by_one_command(tmp_path):
+def test_the_55_people_by_one_command(tmp_path, shared_data):
     (model := tmp_path / "model.toml").write_text(
         '[data]\nchoice = "response"\ntime = "rt"\nupper = "blast"\n[parameters]\n'
         'mu1 = "~ 0 + classification"\nndt = "~ 1"\nstart = "~ 1"\nmu1_sd = "~ 1"\n'
     )
-    result = run(MED_DEC, "-m", model, "--by", "group,id", "--json")
+    result = run(shared_data / "med_dec.csv", "-m", model, "--by", "group,id", "--json")
     people = {tuple(g["group"].values()): g["fit"] for g in json.loads(result.stdout)["groups"]}
     assert (result.exit_code, len(people)) == (0, 55)
     assert sum(f["n"] + sum(f["left_out"].values()) for f in people.values()) == 11_000

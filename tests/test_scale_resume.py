@@ -6,13 +6,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from test_scale_rows import HELD, MODEL, STREAMED, campaign, fit, with_column
+from scale_helpers import HELD, MODEL, STREAMED, campaign, content, fit, stopping_after, with_column
 
 import ddm_engine as ddm
 from ddm_engine.engine.runtime import processes as workers
@@ -27,26 +26,6 @@ from ddm_engine.engine.runtime import processes as workers
 workers.START_SECONDS = 0
 main()
 """
-
-
-def content(result):
-    return result.record.to_dict() | {"seconds": 0}
-
-
-@contextmanager
-def stopping_after(steps):
-    """Ctrl-C comes once this many steps are saved. Yields the keys of those that were."""
-    write, keys = Checkpoint.write, []
-
-    def counted(self, key, value):
-        write(self, key, value)
-        keys.append(key)
-        if len(keys) == steps:
-            raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "write", counted)
-        yield keys
 
 
 @pytest.mark.parametrize(

@@ -1,66 +1,39 @@
 """Data in several blocks, or past the memory budget, gives the fit that one block does."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scale_helpers import (
+    HELD,
+    MODEL,
+    ROWS,
+    STREAMED,
+    TRUTH,
+    assert_same,
+    campaign,
+    fit,
+    with_column,
+)
 
 import ddm_engine as ddm
 from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.io.parts import ParquetPart
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.engine.api import example
-from ddm_engine.engine.data.reader import Reader
+from ddm_engine.engine.data.reader import BlockReader
 from ddm_engine.engine.data.scan import gather
-from ddm_engine.engine.data.storage import Resident, Streamed
-from ddm_engine.engine.estimation import problem as extension
-from ddm_engine.engine.estimation.optimize import newton_matrix
-from ddm_engine.engine.likelihood.objective import Depth
+from ddm_engine.engine.data.storage import InMemory, Streamed
+from ddm_engine.engine.estimation import problem
+from ddm_engine.engine.likelihood.objective import Order
 from ddm_engine.engine.runtime.device import Cpu
-
-ROWS = 50_000
-MODEL = ddm.Model(mu1="~ x + z", gamma1="~ 1", step=0.25)
-TRUTH = MODEL.replace(mu1={"Intercept": -0.5, "x": 0.3, "z": -0.2}, gamma1=0.1, bound=1.5)
-HELD, STREAMED = 10, 1
-"""Megabytes with which these rows fill several blocks that are held, and that are not."""
-
-
-@cache
-def campaign(rows=ROWS, truth=TRUTH):
-    random = np.random.default_rng(1)
-    covariates = {
-        "x": random.normal(size=rows),
-        "z": random.random(rows),
-        "site": random.integers(40, size=rows),
-        "w": random.uniform(0.5, 2, rows),
-    }
-    return ddm.simulate(pa.table(covariates), truth, seed=2, device="cpu")
-
-
-def with_column(table, name, values):
-    table = table.drop_columns(name) if name in table.column_names else table
-    return table.append_column(name, [values])
-
-
-def fit(data, model=MODEL, **options):
-    return ddm.fit(data, model, **{"device": "cpu", "check": False} | options)
-
-
-def assert_same(found, expected):
-    assert found.converged
-    assert (abs(found.params - expected.params) / expected.bse).max() < 1e-6
-    assert found.bse.to_numpy() == pytest.approx(expected.bse.to_numpy(), rel=5e-3)
-    assert found.llf == pytest.approx(expected.llf, abs=1e-2)
-    assert (found.nobs, found.left_out) == (expected.nobs, expected.left_out)
-    assert found.record.data_digest == expected.record.data_digest
 
 
 def first_pass(table, model=MODEL, memory=STREAMED):
     source = open_source(table)
-    return gather(source, Reader(Encoder.learn(source, model), memory * 1e6), Cpu(2))
+    return gather(source, BlockReader(Encoder.learn(source, model), memory * 1e6), Cpu(2))
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +53,7 @@ def whole(messy):
 def test_the_budget_decides_where_rows_live():
     kinds = [first_pass(campaign(), memory=memory) for memory in (512, HELD, STREAMED)]
     assert [data.whole for data, _ in kinds] == [True, False, False]
-    assert [type(sample) for _, sample in kinds] == [Resident, Resident, Streamed]
+    assert [type(sample) for _, sample in kinds] == [InMemory, InMemory, Streamed]
 
 
 def test_rows_that_collapse_are_held_however_small_the_budget():
@@ -141,16 +114,8 @@ def test_nineteen_parameters_stream(step):
 
 def test_a_start_at_the_optimum_still_ends_on_precise_gradients(monkeypatch):
     """Passes over many rows come nearer than the error of the search's lattice."""
-    table, approach = ddm.example_campaign(60_000), extension._approach
-
-    def nearer(full, *rest):
-        theta = approach(full, *rest)
-        inverse = newton_matrix(full(theta, Depth.HESSIAN))
-        for _ in range(3):
-            theta = theta + inverse @ full(theta, Depth.GRADIENT).gradient
-        return theta
-
-    monkeypatch.setattr(extension, "_approach", nearer)
+    table = ddm.example_campaign(60_000)
+    monkeypatch.setattr(problem, "_NEAR", 1e-5)
     assert_same(fit(table, "campaign", memory=40), fit(table, "campaign"))
 
 
@@ -167,11 +132,11 @@ def test_the_pilot_respects_the_earliest_time():
 def test_the_pilot_keeps_rare_terms_and_stands_for_all_rows():
     table = with_column(campaign(), "rare", (np.arange(ROWS) % 1000 == 0).astype(int))
     data, _ = first_pass(table, MODEL.replace(mu1="~ x + rare"))
-    pilot, census = data.pilot, data.census
+    pilot = data.pilot
     assert len(pilot) < ROWS / 2
     assert np.count_nonzero(pilot.row % 1000 == 0) == ROWS // 1000
-    shares = np.bincount(pilot.side, pilot.mass, 3) / pilot.mass.sum()
-    assert shares == pytest.approx(census.sides / census.mass, abs=0.01)
+    share = np.average(pilot.choice, weights=pilot.row_weight)
+    assert share == pytest.approx(table["click"].to_numpy().mean(), abs=0.01)
 
 
 def test_a_simulated_fit_streams():
@@ -193,10 +158,10 @@ def test_data_within_the_budget_is_read_once(tmp_path, monkeypatch):
 def test_streamed_data_takes_a_few_passes_and_one_hessian(model, monkeypatch):
     stream, depths = Streamed.map, []
     monkeypatch.setattr(
-        Streamed, "map", lambda s, task: depths.append(task.depth) or stream(s, task)
+        Streamed, "map", lambda s, task: depths.append(task.order) or stream(s, task)
     )
     assert fit(campaign(), model, memory=STREAMED).converged
-    assert depths.count(Depth.HESSIAN) == 1
+    assert depths.count(Order.HESSIAN) == 1
     assert len(depths) <= 7
 
 
@@ -207,7 +172,7 @@ def test_a_late_error_names_its_file(tmp_path):
         fit(tmp_path, MODEL.replace(weight="w"), memory=STREAMED)
 
 
-def test_a_census_tells_different_data_apart():
+def test_a_summary_tells_different_data_apart():
     table, model = campaign(2000), MODEL.replace(weight="w", cluster="site")
 
     def swapped(name):
@@ -217,6 +182,6 @@ def test_a_census_tells_different_data_apart():
         return with_column(table, name, values)
 
     tables = [table, table[::-1], *map(swapped, table.column_names)]
-    censuses = [first_pass(each, model)[0].census for each in tables]
-    assert len(set(map(repr, censuses))) == len(tables)
-    assert repr(first_pass(table, model)[0].census) == repr(replace(censuses[0], mass=0.0))
+    summaries = [first_pass(each, model)[0].summary for each in tables]
+    assert len(set(map(repr, summaries))) == len(tables)
+    assert repr(first_pass(table, model)[0].summary) == repr(replace(summaries[0], total_weight=0))

@@ -1,6 +1,5 @@
 """Outcomes, filters, formulas and their messages, at the level of encoded rows."""
 
-import json
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -13,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.errors import DataError, ModelError
+from ddm_engine.data_schema.fit_file import SavedDesign
 from ddm_engine.data_schema.formulas.expression import numbers
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.data_schema.rows import LOWER, UNDECIDED, UNOBSERVED, UPPER, step_of
@@ -26,7 +26,7 @@ def encoded(columns, **keywords):
     source = open_source(BASE | columns)
     encoder = Encoder.learn(source, Model(**keywords))
     (rows,) = encoder.read(source)
-    assert len(rows.keep) == len(rows.side) + sum(rows.left_out.values()) == source.rows
+    assert len(rows.keep) == len(rows.choice) + sum(rows.left_out.values()) == source.rows
     return encoder, rows
 
 
@@ -48,7 +48,7 @@ def encoded(columns, **keywords):
 )
 def test_choices_as_they_come(choices, keywords, labels):
     encoder, rows = encoded({"click": choices}, **keywords)
-    assert rows.side.tolist() == [UPPER, LOWER, LOWER, UPPER]
+    assert rows.choice.tolist() == [UPPER, LOWER, LOWER, UPPER]
     assert repr(encoder.labels) == repr(labels)
 
 
@@ -95,7 +95,7 @@ def test_each_row_is_left_out_for_one_reason():
 def test_a_deadline_keeps_undecided_rows():
     data = {"click": [1, 0, None, None, None, 0], "response_time": [2, 3, None, 2, 1, 1]}
     _, rows = encoded(data, deadline=2)
-    assert rows.side.tolist() == [UPPER, UNDECIDED, UNDECIDED, UNDECIDED, LOWER]
+    assert rows.choice.tolist() == [UPPER, UNDECIDED, UNDECIDED, UNDECIDED, LOWER]
     assert rows.time.tolist() == [2, 2, 2, 2, 1]
     assert rows.left_out == {"choice is missing": 1}
 
@@ -105,8 +105,8 @@ def test_rows_need_no_outcome_to_be_predicted():
     encoder, _ = encoded({"w": [1, 2, 3, 4], "x": [1, 2, 3, 4]}, **model)
     table = pa.table({"click": [1, None, 0], "response_time": [1, None, None], "x": [1, 2, 3]})
     rows = encoder.encode(table, "optional")
-    assert (rows.side.tolist(), rows.left_out) == ([UPPER, UNOBSERVED], {"time is missing": 1})
-    assert encoder.encode(table, "ignored").side.tolist() == [UNOBSERVED] * 3
+    assert (rows.choice.tolist(), rows.left_out) == ([UPPER, UNOBSERVED], {"time is missing": 1})
+    assert encoder.encode(table, "ignored").choice.tolist() == [UNOBSERVED] * 3
     (rows,) = encoder.read(open_source({"x": [1, 5]}), "optional")
     assert (rows.keep.tolist(), rows.weight) == ([True, False], None)
 
@@ -152,7 +152,7 @@ def test_ambiguity_names_its_cause(columns, keywords, message):
 
 def test_slow_times_in_seconds_can_be_declared():
     _, rows = encoded({"response_time": [400, 900, 650, 800]}, deadline=5, time_unit="s")
-    assert rows.side.tolist() == [UNDECIDED] * 4
+    assert rows.choice.tolist() == [UNDECIDED] * 4
 
 
 def test_an_identifier_is_not_a_factor():
@@ -205,7 +205,7 @@ def test_designs_match_formulaic_and_their_names_work_in_tables(frame, formula):
     assert rows.design["mu1"].flags.c_contiguous
     _, fixed = encoded(dict(frame), mu1=dict.fromkeys(expected.columns, 1.0))
     assert_array_equal(fixed.design["mu1"], rows.design["mu1"])
-    assert Encoder.from_dict(encoder.model, json.loads(json.dumps(encoder.to_dict()))) == encoder
+    assert SavedDesign.of(encoder).encoder(encoder.model) == encoder
 
 
 def test_odd_names_work_inside_transforms():
@@ -265,22 +265,6 @@ def test_expressions_run_no_code(code):
 def test_a_formula_that_would_explode_is_refused(formula):
     with pytest.raises(ModelError, match=r"limit|at most"):
         encoded({}, mu1=formula)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        {"terms": {}},
-        {"levels": {}},
-        {"moments": {"x": [0, 0]}},
-        {"labels": {"lower": [], "upper": 1}},
-        {"terms": {"mu1": [["x", [["open('f')", None]]]], "bound": [["Intercept", []]]}},
-    ],
-)
-def test_a_damaged_encoder_is_refused(damage):
-    encoder, _ = encoded({"g": list("abab"), "x": [1, 2, 3, 4]}, mu1="~ g + scale(x)")
-    with pytest.raises(ModelError):
-        Encoder.from_dict(encoder.model, encoder.to_dict() | damage)
 
 
 def test_clusters_hash_alike_whatever_their_type():

@@ -143,7 +143,7 @@ import numpy as np
 from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.io.sources import open_source
 source = open_source({"click": np.arange(3) % 2, "response_time": np.ones(3), "x": np.arange(3)})
-assert len(next(Encoder.learn(source, model).read(source)).side) == 2
+assert len(next(Encoder.learn(source, model).read(source)).choice) == 2
 assert not {"pandas", "formulaic", "duckdb", "pyarrow.dataset"} & set(sys.modules)
 """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -4,17 +4,20 @@ import json
 import os
 import tomllib
 from collections import Counter
-from contextlib import suppress
+from functools import partial
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from refusals import accepting, unless_refused
 
 from ddm_engine.data_schema.encoding.encoder import Encoder
-from ddm_engine.data_schema.errors import DDMError
+from ddm_engine.data_schema.fit_file import SavedDesign
 from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.data_schema.rows import EXPOSURE, UNOBSERVED
 from ddm_engine.data_schema.spec.model import SECTIONS, Model
 from ddm_engine.data_schema.spec.model_file import read_model
 from ddm_engine.data_schema.template import template
@@ -120,56 +123,58 @@ def tables(draw, odd=True):
     return pa.table(columns)
 
 
-def check(data, model):
-    source = open_source(data)
+def check(data, **keywords):
+    def encoded(mode):
+        source, model = open_source(data), Model(**keywords)
+        encoder = Encoder.learn(source, model, "required" if mode == "required" else "ignored")
+        return encoder, list(encoder.read(source, mode, rows=5))
+
     for mode in ("required", "optional", "ignored"):
-        with suppress(DDMError):
-            encoder = Encoder.learn(source, model, outcome=mode == "required")
-            saved = json.loads(json.dumps(encoder.to_dict(), allow_nan=False))
-            for rows in encoder.read(source, mode, rows=5):
-                kept = len(rows.side)
-                assert kept == rows.keep.sum() == len(rows.keep) - sum(rows.left_out.values())
-                assert (rows.time[rows.side >= 0] > 0).all()
-                assert np.isfinite(rows.time[rows.side >= 0]).all()
-                for name, matrix in rows.design.items():
-                    assert matrix.shape == (len(encoder.terms[name]), kept)
-                    assert np.isfinite(matrix).all()
-            try:
-                assert Encoder.from_dict(model, saved) == encoder
-            except DDMError as error:
-                pytest.fail(str(error))
+        if (found := unless_refused(encoded, mode)) is None:
+            continue
+        encoder, batches = found
+        for rows in batches:
+            kept, timed = len(rows.choice), rows.time[rows.choice != UNOBSERVED]
+            assert kept == rows.keep.sum() == len(rows.keep) - sum(rows.left_out.values())
+            assert ((timed > 0) & np.isfinite(timed)).all()
+            for name, matrix in rows.design.items():
+                assert matrix.shape == (len(encoder.terms.get(name, [EXPOSURE])), kept)
+                assert np.isfinite(matrix).all()
+        saved = msgspec.json.encode(SavedDesign.of(encoder))
+        assert msgspec.json.decode(saved, type=SavedDesign).encoder(encoder.model) == encoder
 
 
+@accepting(0.25)
 @seeded
 @given(st.lists(tables(), min_size=1, max_size=2), MODELS)
 def test_odd_tables(data, keywords):
-    with suppress(DDMError):
-        check(data, Model(**keywords))
+    check(data, **keywords)
 
 
+@accepting(0.2)
 @seeded
 @given(tables())
 def test_init_writes_a_model_that_runs_or_says_why_not(table):
-    source = open_source(table)
-    try:
-        text = template(source)
-    except DDMError:
-        return
-    list(Encoder.learn(source, Model.from_dict(tomllib.loads(text))).read(source))
+    if text := unless_refused(lambda: template(open_source(table))):
+        source, model = open_source(table), Model.from_dict(tomllib.loads(text))
+        assert sum(len(rows.keep) for rows in Encoder.learn(source, model).read(source)) == len(
+            table
+        )
 
 
+@accepting(0.05)
 @seeded
-@given(tables(odd=False), st.sampled_from(["formula", "table", "where"]), SOUP)
+@given(tables(odd=False), st.sampled_from(["formula", "table", "where"]), SOUP | EXPRESSIONS)
 def test_odd_expressions(table, place, text):
     keywords = {
         "formula": {"mu1": "~" + text},
         "table": {"mu1": {text: 1}},
         "where": {"where": text},
     }
-    with suppress(DDMError):
-        check(table, Model(**keywords[place]))
+    check(table, **keywords[place])
 
 
+@accepting(0.1)
 @seeded
 @given(st.data())
 def test_odd_model_files(tmp_path, data):
@@ -178,12 +183,15 @@ def test_odd_model_files(tmp_path, data):
     content = data.draw(st.dictionaries(keys, VALUES, max_size=3))
     lines = [f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in content.items())]
     (tmp_path / "m.toml").write_text("\n".join(lines))
-    with suppress(DDMError):
-        read_model(tmp_path / "m.toml")
-    with suppress(DDMError):
-        Model.from_dict({section: content})
+    for read in (
+        partial(read_model, tmp_path / "m.toml"),
+        partial(Model.from_dict, {section: content}),
+    ):
+        if model := unless_refused(read):
+            assert Model.from_dict(model.to_dict()) == model
 
 
+@accepting(0.03)
 @seeded
 @given(
     st.sampled_from(["data.csv", "data.jsonl", "data.parquet", "data.arrow"]),
@@ -192,10 +200,10 @@ def test_odd_model_files(tmp_path, data):
 )
 def test_odd_files(tmp_path, name, start, rest):
     (tmp_path / name).write_bytes(start + b"".join(rest))
-    with suppress(DDMError):
-        check(tmp_path / name, Model())
+    check(tmp_path / name)
 
 
+@accepting(0.3)
 @seeded
 @given(tables(odd=False), st.randoms(), st.integers(1, 8))
 def test_order_splits_and_batches_change_nothing(table, random, size):
@@ -206,17 +214,16 @@ def test_order_splits_and_batches_change_nothing(table, random, size):
         encoder = Encoder.learn(source, model)
         batches = list(encoder.read(source, rows=rows))
         cells = [
-            [each.side, each.time, each.cluster % 1000, *each.design["mu1"]] for each in batches
+            [each.choice, each.time, each.cluster % 1000, *each.design["mu1"]] for each in batches
         ]
         left_out = sum((Counter(each.left_out) for each in batches), Counter())
         return encoder.terms, left_out, np.hstack(cells)
 
     order = random.sample(range(len(table)), len(table))
     shuffled = table.take(order)
-    try:
-        terms, left_out, cells = summary(table, 100)
-    except DDMError:
+    if (found := unless_refused(summary, table, 100)) is None:
         return
+    terms, left_out, cells = found
     again = summary([shuffled.slice(0, size), shuffled.slice(size)], size)
     assert again[:2] == (terms, left_out)
     np.testing.assert_allclose(np.sort(again[2]), np.sort(cells), atol=1e-12)

@@ -16,11 +16,9 @@ from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.data_schema.errors import DataError
 from ddm_engine.data_schema.io.output import TABLE_KINDS, write_tables
 from ddm_engine.data_schema.io.sources import open_source
+from ddm_engine.data_schema.rows import UNDECIDED
 from ddm_engine.data_schema.spec.model import Model
 from ddm_engine.data_schema.template import template
-
-SHARED = Path(__file__).parents[2] / "shared" / "data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
 
 CSV = "click,rt,x,g\n1,0.5,1.25,#a\n0,1.125,,b\n0,2,-3,b\n1,2.5,0.1,é\n"
 TABLE = pa.table(
@@ -39,7 +37,7 @@ EXPECTED = (
 def read(data, model=MODEL):
     source = open_source(data)
     (rows,) = Encoder.learn(source, model).read(source)
-    return np.vstack([rows.side, rows.time, *rows.design.values()]).T.tolist(), rows.left_out
+    return np.vstack([rows.choice, rows.time, *rows.design.values()]).T.tolist(), rows.left_out
 
 
 def saved(folder, content, name="data.csv"):
@@ -120,7 +118,7 @@ def test_what_is_written_reads_back(tmp_path, suffix):
     assert read(path) == EXPECTED
     undecided = pa.table({"click": [1, None, 0], "response_time": [1, None, 1.5]})
     write_tables(path, [undecided])
-    assert read(path, Model(deadline=2)) == ([[1, 1], [2, 2], [0, 1.5]], {})
+    assert read(path, Model(deadline=2)) == ([[1, 1], [UNDECIDED, 2], [0, 1.5]], {})
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".arrow", ".jsonl", ".csv.gz", ".csv.zst"])
@@ -195,7 +193,7 @@ def test_shards_are_small_and_cover_the_rows_in_order(tmp_path, stored):
 def run_template(data, **overrides):
     source = open_source(data)
     model = Model.from_dict(tomllib.loads(template(source, **overrides)))
-    sides = np.concatenate([rows.side for rows in Encoder.learn(source, model).read(source)])
+    sides = np.concatenate([rows.choice for rows in Encoder.learn(source, model).read(source)])
     assert set(sides) == {0, 1}
     return model
 
@@ -212,21 +210,19 @@ def test_init_guesses_a_model_that_runs():
         run_template(frame.assign(other=[0, 1, 0, 1, 0]))
 
 
-@needs_shared
 @pytest.mark.parametrize(
     "name", ["med_dec.csv", "roitman_rts.csv", "speed_acc.csv", "kuairand/val.parquet"]
 )
-def test_init_runs_on_real_data(name):
-    assert run_template(SHARED / name).time in ("rt", "play_time_ms")
+def test_init_runs_on_real_data(name, shared_data):
+    assert run_template(shared_data / name).time in ("rt", "play_time_ms")
 
 
-@needs_shared
-def test_real_rows_are_counted_by_reason():
+def test_real_rows_are_counted_by_reason(shared_data):
     model = Model(choice="is_profile_enter", time="play_time_ms", window=15, step=0.25)
-    rows, left_out = read(SHARED / "kuairand" / "*.parquet", model.replace(time_unit="ms"))
+    rows, left_out = read(shared_data / "kuairand" / "*.parquet", model.replace(time_unit="ms"))
     assert len(rows) == 135_937
     assert left_out == {"time is not positive": 22_263, "after the window": 70_129}
     with pytest.raises(DataError, match="milliseconds"):
-        read(SHARED / "kuairand" / "*.parquet", model)
+        read(shared_data / "kuairand" / "*.parquet", model)
     with pytest.raises(DataError, match="'error' in 6 rows"):
-        read(SHARED / "speed_acc.csv", Model(choice="response", time="rt", upper="word"))
+        read(shared_data / "speed_acc.csv", Model(choice="response", time="rt", upper="word"))

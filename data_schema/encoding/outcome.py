@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ..errors import DataError
 from ..io.columns import Column, Columns, as_number, is_number
-from ..names import counted, listed, shown
-from ..rows import EDGE_TOLERANCE, LOWER, UNDECIDED, UNOBSERVED, UPPER, Floats, Mask, Sieve
-from ..spec.model import UNITS_PER_SECOND, Label, Model, label_key
+from ..names import Label, counted, label_key, listed, shown
+from ..rows import EDGE_TOLERANCE, LOWER, UNDECIDED, UNOBSERVED, UPPER, Choices, Floats, Mask, Sieve
+from ..spec.model import Model
+from ..units import UNITS_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Outcome:
         sieve.drop(decided & no_choice, "choice is missing")
         self.chosen: Mask = decided & sieve.keep
 
-    def sides_and_times(self, coding: Coding) -> tuple[NDArray[np.int8], Floats]:
+    def choices_and_times(self, coding: Coding) -> tuple[Choices, Floats]:
         model, time = self.model, self.time
         if not coding.complete:
             coding = coding.seeing(model, self.choice, self.chosen)
@@ -86,13 +86,13 @@ class Outcome:
             if model.upper is None or model.lower is None:
                 raise _unclear(model, coding, self.choice, self.chosen, other)
             self.sieve.drop(other, "choice is neither upper nor lower")
-        side = upper.view(np.int8) * np.int8(UPPER - LOWER) + np.int8(LOWER)
-        side[self.undecided] = UNDECIDED
-        side[self.unobserved] = UNOBSERVED
+        choice = upper.view(np.int8) * np.int8(UPPER - LOWER) + np.int8(LOWER)
+        choice[self.undecided] = UNDECIDED
+        choice[self.unobserved] = UNOBSERVED
         if model.limit:
             time = np.minimum(time, model.limit)
             time[self.undecided] = model.limit
-        return side, time
+        return choice, time
 
     def _holding(self, label: Label | None) -> Mask:
         return self.choice.is_in([] if label is None else [label])

@@ -11,18 +11,22 @@ from ..formulas.expression import evaluate
 from ..formulas.syntax import parse
 from ..io.columns import Column, Columns
 from ..names import counted, matches, shown
-from ..rows import UNOBSERVED, Floats, Mask, Rows, Sieve
+from ..rows import UNOBSERVED, Covariates, Floats, Mask, Rows, Sieve
 from ..spec.model import Model
 from .outcome import Coding, Outcome
 
 OutcomeMode = Literal["required", "optional", "ignored"]
 
 
+def has_outcomes(model: Model, names: list[str]) -> bool:
+    return bool(matches(model.choice, names) and matches(model.time, names))
+
+
 def model_columns(model: Model, names: list[str], mode: OutcomeMode) -> dict[str, str]:
     """The columns that the model reads for each role, as they were typed."""
     required = mode == "required"
     roles = {"choice": model.choice, "time": model.time}
-    if mode == "ignored" or not (required or all(matches(each, names) for each in roles.values())):
+    if mode == "ignored" or not (required or has_outcomes(model, names)):
         roles = {}
     for role in ("weight", "count", "cluster"):
         if (name := getattr(model, role)) and (required or matches(name, names)):
@@ -55,7 +59,7 @@ def _excluded(where: str, table: pa.Table, outcomes: list[str]) -> Mask:
     return np.asarray(unknown | (truth == 0))
 
 
-class Sample:
+class Screening:
     """One batch. The filter comes first, so that nothing is asked of the rows that it excludes."""
 
     def __init__(self, model: Model, table: pa.Table, mode: OutcomeMode) -> None:
@@ -76,9 +80,9 @@ class Sample:
         """Read the outcome and the other roles, and drop the rows where one is unusable."""
         rows = self.columns.rows
         if self.outcome:
-            self.side, self.time = self.outcome.sides_and_times(coding)
+            self.choice, self.time = self.outcome.choices_and_times(coding)
         else:
-            self.side, self.time = np.full(rows, UNOBSERVED, np.int8), np.full(rows, np.nan)
+            self.choice, self.time = np.full(rows, UNOBSERVED, np.int8), np.full(rows, np.nan)
         self.weight, self.count, self.exposure = map(self._amount, ("weight", "count", "exposure"))
         self.cluster = self._column("cluster")
         if self.cluster:
@@ -88,15 +92,13 @@ class Sample:
     def left_out(self) -> dict[str, int]:
         return self._selected.left_out | self.sieve.left_out
 
-    def rows(self, design: dict[str, Floats]) -> Rows:
+    def rows(self, design: Covariates) -> Rows:
         kept = np.flatnonzero(self.sieve.keep) if self.sieve.left_out else None
 
         def take(values: NDArray[Any] | None) -> Any:
             if values is None:
                 return None
-            return (
-                np.require(values, requirements=("C", "W")) if kept is None else values.take(kept)
-            )
+            return np.require(values, None, ("C", "W")) if kept is None else values.take(kept)
 
         keep = self.sieve.keep
         if self._selected.left_out:
@@ -104,12 +106,11 @@ class Sample:
             keep[self._selected.keep] = self.sieve.keep
         return Rows(
             keep=keep,
-            side=take(self.side),
+            choice=take(self.choice),
             time=take(self.time),
             weight=take(self.weight),
             count=take(self.count),
             cluster=take(self.cluster.hashes() if self.cluster else None),
-            exposure=take(self.exposure),
             design=design,
             left_out=self.left_out,
         )

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,16 @@ from ..formulas.expression import moments_key
 from ..formulas.formula import DesignColumn, Term, formula_columns, formula_terms, table_column
 from ..formulas.levels import formula_levels, refuse_identifier, refuse_stray_text, table_levels
 from ..formulas.syntax import Expression, parse
-from ..io.columns import Column, Columns, is_number, is_text, value_type
+from ..io.columns import Column, is_number, is_text, value_type
 from ..io.sources import Source
-from ..names import counted, listed, shown
+from ..names import listed, no_usable_rows, shown
 from ..rows import Floats
 from ..spec.model import Model
-from .outcome import Coding, after
-from .screening import OutcomeMode, Sample, filter_columns, model_columns
+from .outcome import Coding
+from .screening import OutcomeMode, Screening, filter_columns, model_columns
+from .time_unit import TimeUnitSurvey
 
+_Tables = dict[str, list[DesignColumn]]
 _GLANCE_ROWS = 16_384
 _ROLE_HINTS = {
     role: f"Name the {role} column with --{role}, or as {role} in the model."
@@ -41,8 +43,24 @@ def needed_columns(
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
 
 
+def check_time_unit(source: Source, model: Model) -> None:
+    """Refuse milliseconds in data that is given to a fit which has been made already."""
+    survey = TimeUnitSurvey.of(source, model)
+
+    def settled(table: pa.Table) -> bool:
+        outcome = Screening(model, table, "optional").outcome
+        assert outcome is not None
+        survey.add(outcome.time)
+        return bool(survey.counts) and not survey.in_doubt
+
+    columns = needed_columns(source, model, "optional", [])
+    if survey.applies and not any(source.map(settled, columns, _GLANCE_ROWS)):
+        with source.named():
+            survey.check()
+
+
 def learn_coding(source: Source, model: Model) -> Coding:
-    """Read until both choices have been seen, and times that fit the window or deadline."""
+    """Read until both choices have been seen, and times that can be seconds."""
     columns = needed_columns(source, model, "required", [])
     survey = _OutcomeSurvey(source, model)
     if any(source.map(survey.add, columns, _GLANCE_ROWS)):
@@ -50,8 +68,7 @@ def learn_coding(source: Source, model: Model) -> Coding:
     with source.named():
         survey.check()
     if not survey.seen.all():  # either there is only one choice, or the labels are unclear
-        for _ in source.map(lambda t: Sample(model, t, "required").decode(survey.coding), columns):
-            pass
+        list(source.map(lambda t: Screening(model, t, "required").decode(survey.coding), columns))
     return survey.coding
 
 
@@ -61,43 +78,23 @@ class _OutcomeSurvey:
         self.coding = Coding(model.lower, model.upper)
         self.seen = np.zeros(2, dtype=np.bool_)  # by side
         self.others: dict[str, int] = {}
-        self.timed = self.late = self.large = 0
-        self.example = 0.0
-        duration = pa.types.is_duration(source.type(model.time))
-        self.unit_in_doubt = bool(model.limit) and model.time_unit is None and not duration
+        self.unit = TimeUnitSurvey.of(source, model)
 
     def add(self, table: pa.Table) -> bool:
-        sample = Sample(self.model, table, "required")
-        assert sample.outcome is not None
-        choice, chosen = sample.outcome.choice, sample.outcome.chosen
+        batch = Screening(self.model, table, "required")
+        assert batch.outcome is not None
+        choice, chosen = batch.outcome.choice, batch.outcome.chosen
         self.coding = self.coding.seeing(self.model, choice, chosen)
         for side, label in enumerate((self.coding.lower, self.coding.upper)):
             self.seen[side] |= label is not None and (choice.is_in([label]) & chosen).any()
         if not self.seen.all() and len(self.others) < 12:
             self.others |= choice.tally(chosen)
-        if self.unit_in_doubt:
-            self._add_times(sample.outcome.time)
-        return bool(self.seen.all()) and not self._nearly_all_late()
-
-    def _add_times(self, time: Floats) -> None:
-        time = time[(time > 0) & np.isfinite(time)]
-        self.timed += len(time)
-        self.late += int(after(time, self.model.limit or np.inf).sum())
-        self.large += int((time >= 100).sum())
-        self.example = float(np.median(time)) if len(time) else self.example
-
-    def _nearly_all_late(self) -> bool:
-        return self.late > 0.9 * self.timed
+        self.unit.add(batch.outcome.time)
+        return bool(self.seen.all()) and not self.unit.in_doubt
 
     def check(self) -> None:
         model = self.model
-        if self._nearly_all_late() and 2 * self.large > self.timed:
-            raise DataError(
-                f"The times in column {shown(model.time)} look like milliseconds: {self.late:,} of "
-                f"{self.timed:,}, such as {self.example:g}, are past the "
-                f"{'window' if model.window else 'deadline'} of {model.limit:g} s. Set "
-                'time_unit = "ms" (--time-unit ms), or "s" if they are seconds.'
-            )
+        self.unit.check()
         for role, seen in zip(("lower", "upper"), self.seen, strict=True):
             if (label := getattr(model, role)) is not None and self.others and not seen:
                 raise DataError(
@@ -106,15 +103,27 @@ class _OutcomeSurvey:
                 )
 
 
-def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding) -> Design:
-    formulas: dict[str, list[Term]] = {}
-    tables: dict[str, list[DesignColumn]] = {}
+def _terms(source: Source, model: Model) -> tuple[dict[str, list[Term]], _Tables]:
+    """The terms of each formula, and the design columns of each table."""
+    formulas, tables = {}, {}
     for name, given in model.parameters.items():
         with _about(name):
             if isinstance(given, str):
                 formulas[name] = formula_terms(given)
             elif isinstance(given, dict):
                 tables[name] = [table_column(key, source.names) for key in given]
+    return formulas, tables
+
+
+def model_expressions(source: Source, model: Model) -> list[str]:
+    """Those of the model's formulas and tables."""
+    formulas, tables = _terms(source, model)
+    in_formulas = [each.expression for terms in formulas.values() for t in terms for each in t]
+    return in_formulas + [text for table in tables.values() for c in table for text, _ in c.pieces]
+
+
+def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding) -> Design:
+    formulas, tables = _terms(source, model)
     in_formulas = [each.expression for terms in formulas.values() for t in terms for each in t]
     pieces = [piece for columns in tables.values() for each in columns for piece in each.pieces]
     expressions = list(dict.fromkeys(in_formulas + [text for text, _ in pieces]))
@@ -126,8 +135,7 @@ def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding
 
     survey = _CovariateSurvey(model, mode, coding, expressions, factors)
     if survey.tallies or survey.spreads:
-        for _ in source.map(survey.add, columns):
-            pass
+        list(source.map(survey.add, columns))
     with source.named():
         levels = survey.levels(set(in_formulas), pieces)
         moments = survey.moments()
@@ -157,15 +165,14 @@ def _is_factor(source: Source, model: Model, mode: OutcomeMode, expression: Expr
         return not is_number(kind)
 
     def holds_words(table: pa.Table) -> bool | None:
-        column = Sample(model, table, mode).columns[name]
+        column = Screening(model, table, mode).columns[name]
         try:
             return None if np.isnan(column.numbers).all() else False
         except DataError:
             return True
 
-    verdicts = source.map(
-        holds_words, needed_columns(source, model, mode, [expression.text]), _GLANCE_ROWS
-    )
+    columns = needed_columns(source, model, mode, [expression.text])
+    verdicts = source.map(holds_words, columns, _GLANCE_ROWS)
     return next((verdict for verdict in verdicts if verdict is not None), True)
 
 
@@ -177,7 +184,7 @@ def _respelt(column: DesignColumn, levels: dict[str, tuple[str, ...]]) -> Design
         return next(each for each in levels[text] if level_key(parse(text), each) == key)
 
     pieces = tuple((text, level and spelling(text, level)) for text, level in column.pieces)
-    return replace(column, pieces=pieces)
+    return column._replace(pieces=pieces)
 
 
 @dataclass
@@ -213,28 +220,26 @@ class _CovariateSurvey:
         self.left_out: Counter[str] = Counter()
 
     def add(self, table: pa.Table) -> None:
-        sample = Sample(self.model, table, self.mode)
-        sample.decode(self.coding)
-        factors, arguments = self._variables(sample.columns, sample)
-        keep = sample.sieve.keep
+        batch = Screening(self.model, table, self.mode)
+        batch.decode(self.coding)
+        factors, arguments = self._variables(batch)
+        keep = batch.sieve.keep
         for text, column in factors.items():
             self.tallies[text].update(column.tally(keep))
             self._check_size(parse(text))
-        counts = np.ones(keep.sum()) if sample.count is None else sample.count[keep]
+        counts = np.ones(keep.sum()) if batch.count is None else batch.count[keep]
         for key, values in arguments.items():
             self.spreads[key].add(values[keep], counts)
         self.usable += int(keep.sum())
-        self.left_out.update(sample.left_out)
+        self.left_out.update(batch.left_out)
 
-    def _variables(
-        self, columns: Columns, sample: Sample
-    ) -> tuple[dict[str, Column], dict[str, Floats]]:
-        factors, arguments = {}, {}
+    def _variables(self, batch: Screening) -> tuple[dict[str, Column], dict[str, Floats]]:
+        factors, arguments, columns = {}, {}, batch.columns
         for each in self.expressions:
             for call in each.learned:
-                arguments[moments_key(call)] = finite(each, call.args[0], columns, sample.sieve, {})
+                arguments[moments_key(call)] = finite(each, call.args[0], columns, batch.sieve, {})
             if not each.learned:
-                values = variable(each, each.text in self.tallies, columns, sample.sieve, {})
+                values = variable(each, each.text in self.tallies, columns, batch.sieve, {})
                 if isinstance(values, Column):
                     factors[each.text] = values
         return factors, arguments
@@ -253,8 +258,7 @@ class _CovariateSurvey:
 
     def _check_usable(self) -> None:
         if not self.usable:
-            reasons = (f"{reason} ({counted(n, 'row')})" for reason, n in self.left_out.items())
-            raise DataError(f"There are no usable rows: {', '.join(reasons) or 'it is empty'}.")
+            raise no_usable_rows(self.left_out)
 
     def levels(
         self, in_formulas: set[str], pieces: list[tuple[str, str | None]]

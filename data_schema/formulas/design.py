@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from ..errors import DataError
 from ..io.columns import Column, Columns
-from ..names import counted, listed, shown
-from ..rows import Floats, Mask, Sieve
-from ..spec.model import label_key
+from ..names import counted, label_key, listed, shown
+from ..rows import EXPOSURE, Covariates, Floats, Mask, Sieve
 from .expression import Moments, evaluate
 from .formula import DesignColumn
 from .syntax import Expression, parse
@@ -37,16 +36,19 @@ class Design:
             for text in self.expressions
         }
 
-    def matrices(self, variables: Variables, keep: Mask) -> dict[str, Floats]:
-        """One (terms, kept rows) matrix for each parameter that has covariates."""
+    def covariates(self, variables: Variables, keep: Mask, exposure: Floats | None) -> Covariates:
+        """The design matrices of the rows that are kept."""
         rows = np.flatnonzero(keep)
         values: dict[str, NDArray[Any]] = {}
         for text, each in variables.items():
             every = self._positions(text, each, keep) if isinstance(each, Column) else each
             values[text] = every if len(rows) == len(keep) else every.take(rows)
         wanted = {name: each for name, each in self.columns.items() if any(c.pieces for c in each)}
-        built = {each: self._matrix(each, values, len(rows)) for each in set(wanted.values())}
-        return {name: built[each] for name, each in wanted.items()}
+        if exposure is not None:
+            values[EXPOSURE] = exposure[rows]
+            wanted[EXPOSURE] = (DesignColumn(EXPOSURE, ((EXPOSURE, None),)),)
+        n = len(rows)
+        return Covariates.of(wanted, lambda name: self._matrix(wanted[name], values, n), n)
 
     def _matrix(
         self, columns: tuple[DesignColumn, ...], values: dict[str, NDArray[Any]], rows: int

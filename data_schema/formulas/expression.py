@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..io.columns import Column, Columns, as_number, is_number
-from ..names import shown
+from ..names import label_key, shown
 from ..rows import Floats
-from ..spec.model import label_key
 from .syntax import LEARNED, constant
 
 # The mean and standard deviation of each argument of center and scale, by its source text.
@@ -138,8 +137,7 @@ def _compare(op: ast.cmpop, left: _Operand, right: _Operand) -> Floats:
                 return found if isinstance(op, ast.Eq) else 1 - found
     test = _FUNCTIONS[type(op)]
     if _is_label(left) and _is_label(right):
-        ranks = _ranks(left, right)
-        first, second = ranks[0], ranks[1]
+        first, second = _ranks(left, right)
     else:
         first, second = _number(_rounded(left, right)), _number(_rounded(right, left))
     return np.where(np.isnan(first) | np.isnan(second), np.nan, test(first, second))

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ModelError
 from ..limits import MAX_INTERACTION, MAX_TERMS
@@ -29,8 +29,7 @@ class Variable:
     expression: str  # as `syntax.parse` reads it
 
 
-@dataclass(frozen=True)
-class DesignColumn:
+class DesignColumn(NamedTuple):
     """A product of expressions, each taken as a number or as the indicator of one level."""
 
     name: str

@@ -84,6 +84,5 @@ def _name(expression: Expression) -> str:
 
 
 def _no_level(expression: Expression, level: str, levels: tuple[str, ...]) -> DataError:
-    return DataError(
-        f"{_name(expression)} has no level {shown(level)}. {suggestion(level, levels, 'levels')}"
-    )
+    hint = suggestion(level, levels, "levels")
+    return DataError(f"{_name(expression)} has no level {shown(level)}. {hint}")

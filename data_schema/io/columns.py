@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..errors import DataError
-from ..names import counted, find_column, shown
+from ..names import counted, find_column, label_key, shown
 from ..rows import Floats, Mask
-from ..spec.model import UNITS_PER_SECOND, label_key
+from ..units import UNITS_PER_SECOND
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _MISSING_NUMBER = (*MISSING, "None", "none", "na", "Null", ".")
@@ -38,9 +38,8 @@ class Column:
             raise DataError(f"Column {shown(self.name)} must hold numbers, not {self.type}.")
         values = self.values.cast(self.type)
         if pa.types.is_duration(self.type):
-            ticks = _array(
-                values.cast(pa.int64()).cast(pa.float64(), safe=False), np.float64, np.nan
-            )
+            floats = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+            ticks = _array(floats, np.float64, np.nan)
             return np.asarray(ticks / UNITS_PER_SECOND[self.type.unit])
         if pa.types.is_decimal(self.type):
             values = values.cast(pa.string())  # the direct cast can miss the nearest double
@@ -56,9 +55,8 @@ class Column:
             encoded = values.combine_chunks().dictionary_encode()
             text = pc.utf8_trim_whitespace(_spelt(encoded.dictionary)).fill_null("")
         except pa.ArrowException:
-            raise DataError(
-                f"Column {shown(self.name)} must hold numbers or text, not {self.type}."
-            ) from None
+            text = f"Column {shown(self.name)} must hold numbers or text, not {self.type}."
+            raise DataError(text) from None
         codes = _array(pa.chunked_array([encoded.indices]), np.int32, len(text))
         return codes, pa.concat_arrays([text, pa.array([""], text.type)])
 

@@ -87,11 +87,8 @@ def _in_folder(folder: Path) -> list[Path]:
 
 def _partitions(file: Path, root: Path) -> dict[str, str | None]:
     pairs = (name.partition("=") for name in file.parent.parts[len(root.parts) :])
-    return {
-        unquote(key): None if value == _NULL_PARTITION else unquote(value)
-        for key, sign, value in pairs
-        if key and sign
-    }
+    named = ((unquote(key), value) for key, sign, value in pairs if key and sign)
+    return {key: None if value == _NULL_PARTITION else unquote(value) for key, value in named}
 
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:

@@ -47,9 +47,8 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         raise DataError(f"Column {shown(name)} must be a list or an array of one dimension.")
     if isinstance(values, np.ndarray) and type(values) is np.ndarray and _is_plain(values.dtype):
         content = pa.py_buffer(np.ascontiguousarray(values))  # pa.array would import pandas
-        return pa.Array.from_buffers(
-            pa.from_numpy_dtype(values.dtype), len(values), [None, content]
-        )
+        kind = pa.from_numpy_dtype(values.dtype)
+        return pa.Array.from_buffers(kind, len(values), [None, content])
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

@@ -2,17 +2,20 @@
 
 import itertools
 import json
+import math
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from ..errors import OutputError
+from .columns import value_type
 
 PathLike = str | os.PathLike[str]
 
@@ -21,15 +24,13 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def check_output(
-    path: PathLike, inputs: Iterable[PathLike], kinds: tuple[str, ...] | None = None
-) -> Path:
+def check_output(path: PathLike, inputs: Iterable[PathLike], kinds: Sequence[str] = ()) -> Path:
     """Refuse, before any work is done, an output that could not or must not be written."""
     path = Path(os.path.expanduser(path))
     with _writing(path):
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Name a file to write.")
-        if kinds is not None:
+        if kinds:
             _check_suffix(path, kinds)
         if path.exists():
             _check_replaceable(path, inputs)
@@ -58,6 +59,24 @@ def atomic(path: PathLike) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def json_number(x: Any) -> float | None:
+    return float(x) if math.isfinite(x) else None
+
+
+def json_text(content: object) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def write_json_or_table(
+    path: PathLike, text: Callable[[], str], table: Callable[[], pa.Table]
+) -> None:
+    """Write a result in the form that the name's ending asks for."""
+    if check_output(path, (), RESULT_KINDS).suffix.lower() == ".json":
+        write_text(path, text())
+    else:
+        write_tables(path, [table()])
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -107,7 +126,7 @@ def _temporary(path: Path) -> Path:
     return Path(os.path.realpath(path)).parent / f".ddm-{secrets.token_hex(6)}{path.suffix}"
 
 
-def _check_suffix(path: Path, kinds: tuple[str, ...]) -> str:
+def _check_suffix(path: Path, kinds: Sequence[str]) -> str:
     if path.suffix.lower() not in kinds:
         raise OutputError(f"Cannot write {path}: its name must end in {' or '.join(kinds)}.")
     return path.suffix.lower()
@@ -124,13 +143,7 @@ def _check_replaceable(path: Path, inputs: Iterable[PathLike]) -> None:
 
 def _without_dictionaries(schema: pa.Schema) -> pa.Schema:
     """Each table may bring its own dictionary, which an Arrow file cannot hold."""
-    return pa.schema(
-        [
-            field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
-            for field in schema
-        ],
-        schema.metadata,
-    )
+    return pa.schema([field.with_type(value_type(field.type)) for field in schema], schema.metadata)
 
 
 def _parquet(sink: object, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
@@ -164,9 +177,7 @@ def _spreadsheet_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
     text = column.cast(pa.string())
-    runs = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
-    )
+    runs = pc.and_not(*(pc.match_substring_regex(text, each) for each in (_FORMULA, _NUMBER)))
     return pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
@@ -205,3 +216,4 @@ _WRITERS: dict[str, Callable[[object, pa.Schema, Iterator[pa.Table]], None]] = {
     ".jsonl": _json_lines,
 }
 TABLE_KINDS = tuple(_WRITERS)
+RESULT_KINDS = (".json", *TABLE_KINDS)

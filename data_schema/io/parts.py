@@ -55,10 +55,8 @@ class _GroupedPart(Part):
     groups: tuple[tuple[int, int], ...]  # the number and the rows of each group in the file
 
     def split(self, rows: int) -> list[Self]:
-        return [
-            replace(self, groups=tuple(run), rows=sum(size for _, size in run))
-            for run in runs([(group, group[1]) for group in self.groups], rows)
-        ]
+        split = runs([(group, group[1]) for group in self.groups], rows)
+        return [replace(self, groups=tuple(run), rows=sum(n for _, n in run)) for run in split]
 
 
 class ParquetPart(_GroupedPart):

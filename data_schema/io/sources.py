@@ -20,6 +20,8 @@ from .parts import MemoryPart, Part, runs
 BATCH_ROWS = 262_144
 
 T = TypeVar("T")
+Names = Sequence[str] | None
+"""Of some columns, or None for all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +70,12 @@ class Source:
         sized = [(member, member.part.rows) for member in members if member.part.rows]
         return [Source(tuple(run), self.schema) for run in runs(sized, rows)]
 
-    def tables(
-        self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS
-    ) -> Iterator[pa.Table]:
+    def tables(self, columns: Names = None, rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         """All rows in order, exactly `rows` to a table but for the last."""
         return map(_joined, self._batches(columns, rows))
 
     def map(
-        self,
-        function: Callable[[pa.Table], T],
-        columns: Sequence[str] | None = None,
-        rows: int = BATCH_ROWS,
+        self, function: Callable[[pa.Table], T], columns: Names = None, rows: int = BATCH_ROWS
     ) -> Iterator[T]:
         """`function` of each of `tables`. Its DataError gains the name of the file at fault."""
         for pieces in self._batches(columns, rows):
@@ -200,9 +197,8 @@ def _common_type(name: str, found: dict[pa.DataType, Path | None]) -> pa.DataTyp
 def _plain(kind: pa.DataType) -> pa.DataType:
     """A type that all of Arrow's functions take, and that does not vary between batches."""
     kind = value_type(kind)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        kind, kind
-    )
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return plain.get(kind, kind)
 
 
 def _read(member: _Member, schema: pa.Schema, rows: int, strict: bool) -> Iterator[pa.Table]:

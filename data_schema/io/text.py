@@ -47,9 +47,8 @@ class TextPart(Part):
     @classmethod
     def open_delimited(cls, path: Path) -> "TextPart":
         with _database(path) as database:
-            delimiter, skipped, columns = database.sql(
-                f"SELECT Delimiter, SkipRows, Columns FROM sniff_csv({_literal(path)}, {_CSV})"
-            ).fetchall()[0]
+            query = f"SELECT Delimiter, SkipRows, Columns FROM sniff_csv({_literal(path)}, {_CSV})"
+            delimiter, skipped, columns = database.sql(query).fetchall()[0]
         part = cls._delimited(path, delimiter, skipped, len(columns))
         header = part._first_row()
         if len(header) == 1 and (found := re.search("[,;\t]", header[0])):

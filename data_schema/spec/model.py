@@ -1,21 +1,22 @@
 """A model: which columns hold the outcome, which clock runs, and what each parameter is."""
 
+import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, Literal, NoReturn
 
+from ..checks import refuse_unknown
 from ..errors import ModelError
 from ..formulas.syntax import check_filter
 from ..limits import MAX_FORMULA_LENGTH, MAX_STEPS, MAX_TERMS
-from ..names import fold, listed, shown, suggestion
+from ..names import Label, fold, label_key, listed, shown
+from ..units import UNITS_PER_SECOND
 from .parameters import PARAMETERS
 
-Label = str | bool | int | float
 Specification = str | float | dict[str, float]
 
-UNITS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60}
 FIRST_STAGE = ("mu0", "gamma0", "sigma0")
 SECTIONS: dict[str, tuple[str, ...]] = {
     "data": (
@@ -37,10 +38,44 @@ _DEFAULTS: dict[str, Any] = {
 class Model:
     """An immutable model. Its keywords are the keys of a model file (docs/model-file.md).
 
-    Each parameter is a formula such as "~ volume + wifi" (estimated), a number (fixed) or a dict
-    of coefficients by term (fixed, on the link's scale). A keyword given as None is not named.
+    A keyword that is given as None keeps its default.
+
+    Parameters
+    ----------
+    choice, time
+        The columns of the outcome.
+    upper, lower
+        The values that mean each choice. They are needed unless the choices are 0 and 1.
+    time_unit
+        That of the time column: "s", "ms", "us", "ns" or "min". All other times are in seconds.
+    window, deadline
+        Later rows are left out under a window, and kept as undecided under a deadline.
+    weight, count, cluster
+        Columns of sampling weights, of how many rows each one stands for, and of clusters.
+    where
+        A condition that rows must meet, such as "age >= 18".
+    exposure
+        Seconds before anyone can act, or the name of a column. 0 is the single-stage model.
+    step
+        Seconds per step of the discrete clock. Without it, time is continuous.
+    bound_shape
+        How barriers collapse: "exponential" or "hyperbolic".
+    mu1, bound, and the other parameters
+        Each is a formula such as "~ volume + wifi", which is estimated; a number, which is fixed;
+        or a dict of fixed coefficients by term, on the link's scale.
+    initial
+        Starting values, by the names of the estimates.
+
+    Examples
+    --------
+    >>> model = ddm.Model(choice="correct", time="rt", mu1="~ coherence", ndt="~ 1")
+    >>> model.replace(ndt=0.3).free
+    ('mu1', 'bound')
     """
 
+    __signature__ = inspect.Signature([
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in _DEFAULTS
+    ])  # fmt: skip
     __slots__ = ("_named", "_values")
     _named: dict[str, Any]
     _values: dict[str, Any]
@@ -62,7 +97,7 @@ class Model:
     initial: dict[str, float]
 
     def __init__(self, /, **keywords: Any) -> None:
-        _refuse_unknown(keywords, _DEFAULTS, "key")
+        refuse_unknown(keywords, _DEFAULTS, "key")
         given = {key: keywords[key] for key in _DEFAULTS if keywords.get(key) is not None}
         self.__setstate__({key: _READERS[key](key, value) for key, value in given.items()})
         self._check_observation()
@@ -109,6 +144,13 @@ class Model:
         return self.exposure != 0
 
     @property
+    def has_covariates(self) -> bool:
+        """Whether rows can differ in their process, by a term or by their exposure."""
+        given = (x for x in self.parameters.values() if not isinstance(x, float))
+        constant = all(x == "~ 1" or list(x) == ["Intercept"] for x in given)
+        return isinstance(self.exposure, str) or not constant
+
+    @property
     def limit(self) -> float | None:
         """The window or the deadline."""
         return self.window or self.deadline
@@ -118,7 +160,13 @@ class Model:
         return bool(self._values[name] != 0)
 
     def replace(self, /, **changes: Any) -> "Model":
-        """A model with these keywords changed. None brings a keyword's default back."""
+        """A model with these keywords changed. None brings a keyword's default back.
+
+        Examples
+        --------
+        >>> ddm.read_model("two-stage").replace(mu1="~ volume", step=None).step is None
+        True
+        """
         return Model(**self._named | changes)
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
@@ -135,7 +183,7 @@ class Model:
         for section, content in _mapping("A model", sections).items():
             if section in _SECTION_OF:
                 raise ModelError(f"{section} belongs under [{_SECTION_OF[section]}].")
-            _refuse_unknown([section], [*SECTIONS, "initial"], "section")
+            refuse_unknown([section], [*SECTIONS, "initial"], "section")
             keys = _mapping(f"[{section}]", content)
             keywords |= {"initial": keys} if section == "initial" else _in_section(section, keys)
         return cls(**keywords)
@@ -176,28 +224,12 @@ class Model:
             raise ModelError(f"ndt_range ({spread:g}) can be at most twice ndt ({ndt:g}).")
 
 
-def label_key(label: object) -> str:
-    """What labels are compared by: 1, 1.0, "1" and true are one label, as are "Yes" and "yes"."""
-    text = fold(str(label))
-    whole, _, decimals = text.partition(".")
-    if whole.lstrip("+-").isdecimal() and not decimals.strip("0"):
-        return whole.removeprefix("+")
-    return {"true": "1", "false": "0"}.get(text, text)
-
-
 def _copied(value: Any) -> Any:
     return dict(value) if isinstance(value, dict) else value
 
 
-def _refuse_unknown(keys: Iterable[str], known: Iterable[str], noun: str) -> None:
-    names = list(known)
-    for key in keys:
-        if key not in names:
-            raise ModelError(f"Unknown {noun} {shown(key)}. {suggestion(key, names, noun + 's')}")
-
-
 def _in_section(section: str, keys: dict[str, Any]) -> dict[str, Any]:
-    _refuse_unknown(keys, _SECTION_OF, "key")
+    refuse_unknown(keys, _SECTION_OF, "key")
     for key in keys:
         if _SECTION_OF[key] != section:
             raise ModelError(f"{key} belongs under [{_SECTION_OF[key]}], not [{section}].")
@@ -311,9 +343,9 @@ def _parameter(name: str, value: object) -> Specification:
 
 def _initial(key: str, value: object) -> dict[str, float]:
     values = _coefficients(key, value)
-    _refuse_unknown((name.partition(".")[0] for name in values), PARAMETERS, "parameter")
+    refuse_unknown((name.partition(".")[0] for name in values), PARAMETERS, "parameter")
     for name in values.keys() & PARAMETERS.keys():
-        if _own_scale(name, values[name]) == 0 and PARAMETERS[name].link in ("log", "logit"):
+        if _own_scale(name, values[name]) == 0 and PARAMETERS[name].positive:
             raise ModelError(f"The initial value of {name} must be positive.")
     return values
 

@@ -12,6 +12,18 @@ from .model import Model
 
 
 def read_model(name_or_path: str | os.PathLike[str]) -> Model:
+    """Read a model by its built-in name, or from a model file (docs/model-file.md).
+
+    Parameters
+    ----------
+    name_or_path
+        A name such as "classic", or the path of a TOML file.
+
+    Examples
+    --------
+    >>> ddm.read_model("classic").free
+    ('mu1', 'bound', 'ndt', 'start')
+    """
     name = os.fspath(name_or_path)
     if fold(name) in BUILTIN:
         return BUILTIN[fold(name)]

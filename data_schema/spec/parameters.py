@@ -1,31 +1,49 @@
-"""The model's parameters: their names, links and defaults."""
+"""The table of parameters. Formulas, files, starting values and standard errors follow from it."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 Link = Literal["identity", "log", "logit", "tanh"]
+Owner = Literal["diffusion", "delay", "lapse"]
 
 
 @dataclass(frozen=True)
 class Parameter:
+    owner: Owner
+    """The model family, or the wrapper around a family, that reads this parameter."""
     link: Link
     default: float
     meaning: str
 
+    @property
+    def positive(self) -> bool:
+        """Whether the link keeps the parameter above zero."""
+        return self.link in ("log", "logit")
+
+    @property
+    def can_vanish(self) -> bool:
+        """Whether zero, which the link only approaches, is a model of its own."""
+        return self.positive and self.default == 0
+
 
 PARAMETERS: dict[str, Parameter] = {
-    "mu1": Parameter("identity", 0.0, "drift while deciding"),
-    "gamma1": Parameter("identity", 0.0, "amplification (+) or leak (-) while deciding"),
-    "sigma1": Parameter("log", 1.0, "noise while deciding"),
-    "bound": Parameter("log", 1.0, "half the distance between the barriers"),
-    "mu0": Parameter("identity", 0.0, "drift during the exposure"),
-    "gamma0": Parameter("identity", 0.0, "amplification (+) or leak (-) during the exposure"),
-    "sigma0": Parameter("log", 1.0, "noise during the exposure"),
-    "ndt": Parameter("log", 0.0, "non-decision time, in seconds"),
-    "ndt_range": Parameter("log", 0.0, "full width of a uniform spread of ndt"),
-    "start": Parameter("tanh", 0.0, "offset of the start, as a fraction of bound"),
-    "start_range": Parameter("log", 0.0, "full width of a uniform spread of start"),
-    "mu1_sd": Parameter("log", 0.0, "standard deviation of mu1 between rows"),
-    "lapse": Parameter("logit", 0.0, "share of rows with a random choice and time"),
-    "collapse": Parameter("identity", 0.0, "rate at which the barriers close, per second"),
+    "mu1": Parameter("diffusion", "identity", 0.0, "drift while deciding"),
+    "gamma1": Parameter("diffusion", "identity", 0.0, "growth (+) or leak (-) while deciding"),
+    "sigma1": Parameter("diffusion", "log", 1.0, "noise while deciding"),
+    "bound": Parameter("diffusion", "log", 1.0, "half the distance between the barriers"),
+    "mu0": Parameter("diffusion", "identity", 0.0, "drift during the exposure"),
+    "gamma0": Parameter("diffusion", "identity", 0.0, "growth (+) or leak (-) during the exposure"),
+    "sigma0": Parameter("diffusion", "log", 1.0, "noise during the exposure"),
+    "ndt": Parameter("delay", "log", 0.0, "non-decision time, in seconds"),
+    "ndt_range": Parameter("delay", "log", 0.0, "full width of a uniform spread of ndt"),
+    "start": Parameter("diffusion", "tanh", 0.0, "offset of the start, as a fraction of bound"),
+    "start_range": Parameter("diffusion", "log", 0.0, "full width of a uniform spread of start"),
+    "mu1_sd": Parameter("diffusion", "log", 0.0, "standard deviation of mu1 between rows"),
+    "lapse": Parameter("lapse", "logit", 0.0, "share of rows with a random choice and time"),
+    "collapse": Parameter("diffusion", "identity", 0.0, "closing rate of the barriers, per second"),
 }
+"""Estimates are in this order in a fit file, so entries may be added but never reordered."""
+
+
+def owned_by(*owners: Owner) -> tuple[str, ...]:
+    return tuple(name for name, parameter in PARAMETERS.items() if parameter.owner in owners)

@@ -1,51 +1,42 @@
 """What a counterfactual is asked, checked before any work is done."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-
+from ...data_schema.checks import as_list, number_list, require_number, require_whole
 from ...data_schema.errors import ModelError
-from ...data_schema.names import shown, suggestion
+from ...data_schema.names import shown
 from ...data_schema.spec.model import Model
-from ..api.results import critical_value
-from ..runtime.options import Settings, require_whole
+from ..estimation.estimates import critical_value
+from ..likelihood.options import MethodOptions
 from .sensitivity import SCALES
 
 PAPER_EXPOSURES = (0.0, 0.5, 1.0, 1.5, 2.0, 4.0, 10.0, 15.0, 20.0, 25.0, 30.0)
 """Those of Table 5."""
-MAX_EXPOSURES = 200
-
-
-def _require_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    real = isinstance(value, Real) and not isinstance(value, bool)
-    if not (real and math.isfinite(value) and low <= value <= high):
-        span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-        raise ModelError(f"{name} must be a number {span}, not {shown(value)}.")
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-
-
-def number_list(name: str, given: Any, low: float) -> list[float]:
-    """One number or several, each once and in the order given."""
-    values = _listed(given)
-    for value in values:
-        _require_number(f"Each {name}", value, low)
-    if len(values) > MAX_EXPOSURES:
-        raise ModelError(f"{name} takes at most {MAX_EXPOSURES} values, not {len(values):,}.")
-    return list(dict.fromkeys(map(float, values)))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question(Settings):
-    """docs/counterfactuals.md describes each option."""
+class Question(MethodOptions):
+    """The options of a counterfactual (docs/counterfactuals.md).
+
+    Parameters
+    ----------
+    exposure
+        The lengths to try, in seconds. By default the paper's, up to the longest in the data.
+    by
+        Columns whose values make segments.
+    medoids
+        How many typical users to find by k-means.
+    install, payout
+        Installs per click, and revenue per install. Each is a number, or a column to learn from.
+    cost
+        Of one second of one exposure, in the payout's currency.
+    sigma0
+        Other values of sigma0 to show. By default half and twice the model's; [] shows none.
+    alpha
+        The chance that an interval misses.
+    """
 
     exposure: float | Sequence[float] | None = None
     by: str | Sequence[str] = ()
@@ -56,13 +47,6 @@ class Question(Settings):
     sigma0: float | Sequence[float] | None = None
     alpha: float = 0.05
 
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> Question:
-        known = [each.name for each in fields(cls)]
-        for name in options.keys() - known:
-            raise ModelError(f"Unknown option {name!r}. {suggestion(name, known, 'options')}")
-        return cls(**{name: value for name, value in options.items() if value is not None})
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.exposures(1.0):
@@ -71,18 +55,17 @@ class Question(Settings):
         if not all(isinstance(name, str) for name in self.columns):
             raise ModelError(f"by must name columns, and {shown(self.by)} does not.")
         require_whole("medoids", self.medoids, 0, 100)
-        _require_number("alpha", self.alpha, 0, 1)
         critical_value(self.alpha)
-        _require_number("cost", self.cost, 0)
+        require_number("cost", self.cost, 0)
         if (self.install is None) != (self.payout is None) or (self.cost and self.payout is None):
             raise ModelError("Revenue needs both install and payout, each a number or a column.")
         for name, most in (("install", 1.0), ("payout", math.inf)):
             if not isinstance(value := getattr(self, name), str | None):
-                _require_number(f"{name}, unless it names a column,", value, 0, most)
+                require_number(f"{name}, unless it names a column,", value, 0, most)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(_listed(self.by))
+        return tuple(as_list(self.by))
 
     @property
     def revenue_columns(self) -> list[str]:
@@ -101,7 +84,7 @@ class Question(Settings):
         scales = [round(x / sigma0, 12) for x in number_list("sigma0", self.sigma0, 0.001)]
         return sorted({1.0, *scales}) if scales else []
 
-    def suit(self, model: Model, optional: bool = False) -> None:
+    def validate(self, model: Model, optional: bool = False) -> None:
         """Refuse a model with no exposure to change, unless that is optional and not asked for."""
         asked = (self.exposure, self.medoids, self.payout, self.sigma0, self.columns or None)
         if not model.two_stage and not (optional and all(x is None for x in asked)):

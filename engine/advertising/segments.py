@@ -1,7 +1,5 @@
 """Ways to divide the population: by the values of columns, and around k-means medoids."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,10 +8,10 @@ import numpy as np
 
 from ...data_schema.errors import ModelError
 from ...data_schema.io.columns import Column, Columns, as_number, is_number
-from ...data_schema.spec.model import label_key
-from ..data.population import Batch, generator, quantiles, spread_evenly, standardised
-from ..model.interpolation import compact
-from ..numerics.autodiff import Floats, Ints
+from ...data_schema.names import label_key
+from ...data_schema.rows import Floats, Ints
+from ..data.population import Batch
+from ..numerics.arrays import compact, generator, quantiles, spread_evenly, standardised
 
 MAX_SEGMENTS = 100
 _MAX_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
@@ -32,13 +30,13 @@ class Segments:
     keys: dict[Key, str]
 
     @classmethod
-    def learn(cls, by: tuple[str, ...], sample: Batch) -> Segments:
-        columns, mass = Columns(sample.table), sample.block.mass
-        cuts = {name: _cuts(columns[name], mass) for name in by}
+    def learn(cls, by: tuple[str, ...], sample: Batch) -> "Segments":
+        columns, weight = Columns(sample.table), sample.block.row_weight
+        cuts = {name: _cuts(columns[name], weight) for name in by}
         codes, labels = _combinations(cuts, sample)
         totals: dict[Key, float] = {}
         spelling: dict[Key, Key] = {}
-        for label, total in zip(labels, np.bincount(codes, mass), strict=True):
+        for label, total in zip(labels, np.bincount(codes, weight), strict=True):
             totals[_key(label)] = totals.get(_key(label), 0.0) + total
             spelling.setdefault(_key(label), label)
         largest = sorted(totals, key=totals.__getitem__, reverse=True)[:MAX_SEGMENTS]
@@ -62,22 +60,18 @@ def _key(label: Key) -> Key:
 
 def _rank(key: Key) -> list[tuple[float, str]]:
     """Numbers and ranges in ascending order, and then text."""
-    numbers = (
-        -np.inf
-        if part.startswith("up to ")
-        else as_number(part.removeprefix("over ").split(" ")[0])
-        for part in key
-    )
+    starts = ("-1e308" if x.startswith("up to ") else x.removeprefix("over ") for x in key)
+    numbers = (as_number(start.split(" ")[0]) for start in starts)
     return [(np.inf if x is None else x, part) for x, part in zip(numbers, key, strict=True)]
 
 
-def _cuts(column: Column, mass: Floats) -> Floats | None:
+def _cuts(column: Column, weight: Floats) -> Floats | None:
     if not is_number(column.type):
         return None
     known = np.isfinite(column.numbers)
     if len(np.unique(column.numbers[known])) <= _MAX_VALUES:
         return None
-    edges = quantiles(column.numbers[known], mass[known], [0.25, 0.5, 0.75])
+    edges = quantiles(column.numbers[known], weight[known], [0.25, 0.5, 0.75])
     rounded = np.unique([float(f"{edge:.3g}") for edge in edges])
     return rounded if len(rounded) == len(np.unique(edges)) else np.unique(edges)
 
@@ -105,11 +99,11 @@ def find_medoids(sample: Batch, k: int) -> tuple[Ints, Floats]:
     """The row nearest to each centre of k-means on standardised covariates, and its share."""
     from scipy.cluster.vq import kmeans2, vq
 
-    if not len(sample.covariates):
+    if not len(sample.traits):
         raise ModelError("Medoids need a model with covariates that vary: these users are alike.")
     shuffled = generator("medoids").permutation(len(sample.block))
-    rows = shuffled[spread_evenly(sample.block.mass[shuffled], _CLUSTERED_USERS)]
-    x = standardised(sample.covariates[:, rows]).T
+    rows = shuffled[spread_evenly(sample.block.row_weight[shuffled], _CLUSTERED_USERS)]
+    x = standardised(sample.traits[:, rows]).T
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
         centres, cluster = kmeans2(x, min(k, len(np.unique(x, axis=0))), 20, minit="++", seed=0)

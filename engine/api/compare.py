@@ -1,7 +1,5 @@
 """`compare`: fits side by side, each tested against the nearest earlier one that allows it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +9,8 @@ from pathlib import Path
 from ...data_schema.errors import ModelError
 from ...data_schema.names import distinct, shown
 from ...data_schema.spec.parameters import PARAMETERS
-from ..advertising.answer import Record
-from ..reporting.fit_summary import describe, number
+from ..prediction.holdout import Record
+from ..reporting.formatting import describe, number
 from ..reporting.provenance import provenance
 from ..reporting.tables import Exhibit, Table
 from .results import Fit, load
@@ -23,6 +21,15 @@ FitLike = Fit | str | os.PathLike[str]
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Exhibit):
+    """Fits side by side. docs/report.md describes its formats.
+
+    Examples
+    --------
+    >>> comparison = ddm.compare({"alike": ddm.fit(data, "two-stage"), "covariates": fit})
+    >>> comparison.tests["covariates"]["null"]
+    'mu1 ~ 1'
+    """
+
     fits: dict[str, Fit]
 
     @cached_property
@@ -35,7 +42,8 @@ class Comparison(Exhibit):
         reasons = []
         for other in reversed(earlier):
             try:
-                return {"against": other, **self.fits[name].lr_test(self.fits[other])._asdict()}
+                test = self.fits[name].lr_test(self.fits[other])
+                return {"against": other, **test._asdict(), "null": test.null}
             except ModelError as error:
                 reasons.append(str(error))
         return {"against": earlier[-1], "reason": reasons[0]}
@@ -43,11 +51,7 @@ class Comparison(Exhibit):
     @cached_property
     def notes(self) -> list[str]:
         fits = self.fits.values()
-        notes = [
-            f"{name} against {test['against']}: {test['reason']}"
-            for name, test in self.tests.items()
-            if "reason" in test
-        ]
+        notes = [f"{name} against {x['against']}: {_basis(x)}" for name, x in self.tests.items()]
         bases = {(f.record.data_digest, f.model.step, f.model.window, f.model.limit) for f in fits}
         if len(bases) > 1:
             notes.append(
@@ -93,15 +97,17 @@ class Comparison(Exhibit):
         return Table(["", *self.fits], [*self._estimates(exact), *rows], notes=self.notes)
 
     def to_dict(self) -> Record:
-        fits = {
-            name: {
-                "model": describe(fit.model),
-                **{key: fit.record.to_dict()[key] for key in _RECORDED},
-                **{"parameters": fit.rank, "aic": fit.aic, "bic": fit.bic},
-            }
-            for name, fit in self.fits.items()
-        }
+        fits = {name: _figures(fit) for name, fit in self.fits.items()}
         return {"fits": fits, "tests": self.tests, "notes": self.notes}
+
+
+def _figures(fit: Fit) -> Record:
+    saved, criteria = fit.record.to_dict(), {"parameters": fit.rank, "aic": fit.aic, "bic": fit.bic}
+    return {"model": describe(fit.model)} | {key: saved[key] for key in _RECORDED} | criteria
+
+
+def _basis(test: Record) -> str:
+    return test.get("reason") or f"The null hypothesis is {test['null']}."
 
 
 def _figure(x: float | None, decimals: int, exact: bool) -> str:
@@ -111,7 +117,18 @@ def _figure(x: float | None, decimals: int, exact: bool) -> str:
 
 
 def compare(fits: Sequence[FitLike] | Mapping[str, FitLike]) -> Comparison:
-    """Fits or saved fits, in a list or in a dict by name."""
+    """Set fits side by side, with a likelihood-ratio test where one is nested in another.
+
+    Parameters
+    ----------
+    fits
+        Fits or their files, in a list or in a dict by name.
+
+    Examples
+    --------
+    >>> print(ddm.compare([fit, fit]).render("markdown").splitlines()[0])
+    |  | fit 1 | fit 2 |
+    """
     if isinstance(fits, str) or not isinstance(fits, Sequence | Mapping) or not fits:
         raise ModelError("compare takes a list of fits, or a dict of them by name.")
     given = list(fits.values() if isinstance(fits, Mapping) else fits)

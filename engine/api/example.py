@@ -16,21 +16,13 @@ def example_covariates(rows: int, seed: int, first_row: int = 0) -> pa.Table:
     ios = random.random(rows) < 0.477
     android_version = random.choice([4, 5, 6, 7, 8], rows, p=[0.21, 0.31, 0.37, 0.1, 0.01])
     ios_version = random.choice([8, 9, 10, 11], rows, p=[0.01, 0.2, 0.74, 0.05])
-    return pa.table(
-        {
-            "android_version": android_version * ~ios,
-            "volume": random.beta(0.821, 0.697, rows),
-            "ios": ios.astype(np.int64),
-            "ios_version": ios_version * ios,
-            "samsung": (~ios & (random.random(rows) < 0.535)).astype(np.int64),
-            "resolution": 0.15 + 4.2 * random.beta(1.114, 2.954, rows),
-            "wifi": (random.random(rows) < 0.959).astype(np.int64),
-        }
-    )
-
-
-def example_campaign(rows: int = ROWS, seed: int = 0) -> pa.Table:
-    """Impressions of a 30-second ad, with `click` and `response_time` drawn from Table 3 (2)."""
-    from .simulate import simulate
-
-    return simulate(rows=rows, seed=seed, device="cpu")
+    columns = {
+        "android_version": android_version * ~ios,
+        "volume": random.beta(0.821, 0.697, rows),
+        "ios": ios.astype(np.int64),
+        "ios_version": ios_version * ios,
+        "samsung": (~ios & (random.random(rows) < 0.535)).astype(np.int64),
+        "resolution": 0.15 + 4.2 * random.beta(1.114, 2.954, rows),
+        "wifi": (random.random(rows) < 0.959).astype(np.int64),
+    }
+    return pa.table(columns)

@@ -1,39 +1,22 @@
-"""`fit`: from data and a model to a `Fit`."""
+"""`fit` and `fit_by`: from data and a model to a `Fit`, or to one for each group."""
 
-from __future__ import annotations
-
-import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-from ... import __version__
-from ...data_schema.encoding.encoder import Encoder
+from ...data_schema.checks import as_list
+from ...data_schema.errors import DataError, ModelError
 from ...data_schema.fit_file import FitRecord
-from ...data_schema.io.sources import Source, open_source
 from ...data_schema.spec.model import Model
-from ..data.oversample import gather_sample
-from ..data.reader import Reader
-from ..data.scan import gather
-from ..data.storage import Data, Sample
-from ..estimation import mle as estimate
-from ..estimation import moments
-from ..estimation.bootstrap import DRAWS, bootstrap_covariance
-from ..estimation.influence import dominant_rows
-from ..estimation.mle import Estimation, Problem
-from ..estimation.options import FitSettings
-from ..estimation.recording import analytic_covariance, record_of
-from ..runtime import progress
-from ..runtime.checkpoint import Checkpoint
-from ..runtime.device import Cpu
-from ..runtime.options import computing
-from .example import example_campaign
-from .inputs import ModelLike, as_model
+from ..estimation.fitting import fit_rows
+from ..estimation.groups import fit_groups
+from ..estimation.options import FitOptions
+from ..numerics.arithmetic import computing
+from .group_fits import GroupFits
+from .inputs import ModelLike, as_model, default_model
 from .results import Fit
-
-if TYPE_CHECKING:
-    from ..runtime.dask import Cluster
-    from .group_fits import GroupFits
+from .signatures import takes
+from .simulate import source_or_example
 
 
 @overload
@@ -44,110 +27,78 @@ def fit(
 def fit(
     data: Any = None, model: ModelLike | None = None, *, by: str | Sequence[str], **options: Any
 ) -> GroupFits: ...
+@takes(FitOptions)
 def fit(
-    data: Any = None,
-    model: ModelLike | None = None,
-    *,
-    by: str | Sequence[str] | None = None,
-    **options: Any,
+    data: Any = None, model: ModelLike | None = None, *, by: Any = None, **options: Any
 ) -> Fit | GroupFits:
-    """Estimate a model by maximum likelihood.
+    """Estimate a model by maximum likelihood. No starting values are needed.
 
-    `data` is a path, a pattern, a list of those, or a pandas, Polars or Arrow table; without it,
-    the simulated example campaign is fitted. `model` is a `Model`, a built-in name or a model
-    file. With `by`, this is `fit_by`. The options are the fields of `FitSettings`.
+    Parameters
+    ----------
+    data
+        A path, a pattern, a list of those, or a pandas, Polars or Arrow table. Without it, the
+        simulated example campaign is fitted.
+    model
+        A `Model`, a built-in name, a model file, or a fit whose model is meant. The default is
+        "two-stage", or "campaign" without data.
+    by
+        A column or several. Each group of rows is then fitted alone, as by `fit_by`.
+    **options
+
+    Examples
+    --------
+    >>> fit = ddm.fit(data, ddm.Model(mu1="~ volume", step=0.25), se="sandwich")
+    >>> list(fit.params.index)
+    ['mu1.Intercept', 'mu1.volume', 'bound']
     """
     if by is not None:
-        from .groups import fit_by
-
         return fit_by(data, model, by, **options)
-    settings = FitSettings(**options)
-    model, device = admitted(model, data, settings), settings.open_device()
-    with settings.open_cluster() as cluster, computing():
-        record = fit_data(
-            example_campaign() if data is None else data, model, settings, device, cluster
-        )
+    model, chosen = _validated(data, model, options)
+    device = chosen.open_device()
+    with chosen.open_cluster() as cluster, computing():
+        record = fit_rows(source_or_example(data), model, chosen, device, cluster)
+    return _as_fit(record, data)
+
+
+@takes(FitOptions)
+def fit_by(
+    data: Any, model: ModelLike | None, by: str | Sequence[str], **options: Any
+) -> GroupFits:
+    """Fit each group of rows as `fit` would fit it alone (docs/scale.md).
+
+    A group that cannot be fitted is listed among the result's `failures`. It is an error only if
+    none can be.
+
+    Parameters
+    ----------
+    data, model
+        As for `fit`.
+    by
+        The column, or columns, whose distinct values make the groups.
+    **options
+
+    Examples
+    --------
+    >>> fits = ddm.fit_by(data, "leaky", by="ios")
+    >>> list(fits), fits[1].converged
+    ([0, 1], True)
+    """
+    model, chosen = _validated(data, model, options)
+    if not (names := as_list(by)) or not all(isinstance(name, str) for name in names):
+        raise ModelError("by must be the name of a column, or a list of names.")
+    keys, records = fit_groups(source_or_example(data), model, names, chosen)
+    fits = GroupFits.of(keys, [x if isinstance(x, str) else _as_fit(x, data) for x in records])
+    if not fits.fits:
+        key, error = next(iter(fits.failures.items()))
+        raise DataError(f"No group could be fitted. The first is {key!r}: {error}")
+    return fits
+
+
+def _as_fit(record: FitRecord, data: Any) -> Fit:
     return Fit(replace(record, simulated_example=data is None))
 
 
-def admitted(model: ModelLike | None, data: Any, settings: FitSettings) -> Model:
-    """The model that was named, or the default one, if these settings can fit it."""
-    model = as_model(model or ("campaign" if data is None else "two-stage"))
-    settings.admit(model)
-    return model
-
-
-def fit_data(
-    data: Any, model: Model, settings: FitSettings, device: Cpu, cluster: Cluster | None = None
-) -> FitRecord:
-    started, kind = time.perf_counter(), settings.error_kind(model)
-    progress.stage("Reading")
-    source = open_source(data)
-    reader = Reader(Encoder.learn(source, model), settings.budget)
-    notes: list[str] = []
-    problem = Problem(
-        *_gather(source, reader, settings, device, cluster, notes), device, settings.optimizer
-    )
-    slow = settings.method == "simulated" or kind == "bootstrap"
-    job = (model, settings.portable, device.name, problem.data.census, __version__)
-    checkpoint = Checkpoint(settings.checkpoint, *job) if slow else Checkpoint(None)
-
-    found = _estimate(problem, settings, checkpoint)
-    notes += found.diagnosis.notes
-    if kind == "bootstrap" and found.diagnosis.converged:
-        draws = settings.bootstrap or DRAWS
-        covariance = bootstrap_covariance(
-            found, draws, settings.seed, device, cluster, checkpoint, notes
-        )
-    else:
-        covariance = analytic_covariance(found, kind, notes)
-    check = _examine(problem, found, settings, notes)
-    record = record_of(problem, found, covariance, reader.encoder, settings)
-    checkpoint.remove()
-    return replace(
-        record,
-        converged=record.converged and bool(check.get("agrees", True)),
-        seconds=time.perf_counter() - started,
-        notes=notes,
-        check=check,
-    )
-
-
-def _gather(
-    source: Source,
-    reader: Reader,
-    settings: FitSettings,
-    device: Cpu,
-    cluster: Cluster | None,
-    notes: list[str],
-) -> tuple[Data, Sample]:
-    if settings.sample:
-        return gather_sample(source, reader, settings, device, notes)
-    if cluster is None:
-        return gather(source, reader, device)
-    from ..data.shards import gather_on
-
-    draws = settings.error_kind(reader.encoder.model) == "bootstrap"
-    return gather_on(cluster, source, reader, device, draws)
-
-
-def _estimate(problem: Problem, settings: FitSettings, checkpoint: Checkpoint) -> Estimation:
-    if settings.method == "simulated":
-        return estimate.simulated(problem, settings, checkpoint)
-    return moments.estimate(problem) if settings.method == "lemma1" else estimate.exact(problem)
-
-
-def _examine(
-    problem: Problem, found: Estimation, settings: FitSettings, notes: list[str]
-) -> dict[str, Any]:
-    """Look for rows that dominate an exact fit, and check it against simulated paths."""
-    if settings.method != "exact":
-        return {}
-    data, theta = problem.data, found.summit.theta
-    notes += dominant_rows(found.objective, theta, data.pilot, problem.device)
-    if not (settings.check and found.diagnosis.converged):
-        return {}
-    check = estimate.check(problem, theta, settings.seed)
-    if not check["agrees"]:
-        notes.append("Simulated paths disagree with the exact likelihood: do not trust this fit.")
-    return check
+def _validated(data: Any, model: ModelLike | None, options: Any) -> tuple[Model, FitOptions]:
+    chosen, model = FitOptions(**options), as_model(model or default_model(data))
+    chosen.validate(model)
+    return model, chosen

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data_schema.fit_file import FORMAT
-from ...data_schema.io.output import TABLE_KINDS, check_output, write_tables, write_text
+from ...data_schema.io.output import PathLike, json_number, json_text, write_json_or_table
 from ...data_schema.names import matches
-from ..reporting.fit_summary import aligned, number, printable
+from ..reporting.formatting import number, printable
+from ..reporting.tables import Table
 from .results import Fit
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = (*TABLE_KINDS, ".json")
-"""What `GroupFits.save` writes."""
 _SCHEMA = pa.schema(
     {"term": pa.string()}
     | dict.fromkeys(("estimate", "se", "low", "high"), pa.float64())
@@ -35,7 +32,16 @@ _SHOWN_GROUPS, _SHOWN_TERMS, _SHOWN_PROBLEMS = 60, 8, 10
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GroupFits:
-    """A group's key is its value or, with several columns, a tuple. A missing value is None."""
+    """The result of `fit_by`: a `Fit` for each group's key.
+
+    A key is the group's value or, with several columns, a tuple. A missing value is None.
+
+    Examples
+    --------
+    >>> fits = ddm.fit_by(data, "leaky", by="ios")
+    >>> fits.tidy().query("term == 'bound'").ios.tolist()
+    [0, 1]
+    """
 
     groups: pa.Table
     """The columns that were grouped by, with a row for each group, in order."""
@@ -71,10 +77,12 @@ class GroupFits:
 
     @cached_property
     def fits(self) -> dict[Any, Fit]:
+        """Each fit, by its group's key."""
         return self._by_key(Fit)
 
     @property
     def failures(self) -> dict[Any, str]:
+        """Why each other group has no fit."""
         return self._by_key(str)
 
     @property
@@ -95,44 +103,36 @@ class GroupFits:
         return table
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """`table`, for pandas. `alpha` is the chance that an interval misses."""
         return self.table(alpha).to_pandas()
 
     def to_json(self) -> str:
+        """Every group's key, with the content of its fit file or its error."""
         by = self.groups.column_names
-        groups = [
-            {"group": dict(zip(by, map(_json_value, key), strict=True))}
-            | (
-                {"fit": None, "error": x}
-                if isinstance(x, str)
-                else {"fit": x.record.to_dict(), "error": None}
-            )
-            for key, x in zip(self._values, self.results, strict=True)
-        ]
+        groups = []
+        for key, x in zip(self._values, self.results, strict=True):
+            fit, error = (x.record.to_dict(), None) if isinstance(x, Fit) else (None, x)
+            group = dict(zip(by, map(_json_value, key), strict=True))
+            groups.append({"group": group, "fit": fit, "error": error})
         saved = {"format": FORMAT, "converged": self.converged, "by": by, "groups": groups}
-        return json.dumps(saved, indent=1, allow_nan=False) + "\n"
+        return json_text(saved)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """The table or, to a .json file, every fit in full."""
-        path = check_output(path, (), KINDS)
-        if path.suffix.lower() == ".json":
-            write_text(path, self.to_json())
-        else:
-            write_tables(path, [self.table()])
+    def save(self, path: PathLike) -> None:
+        """Write the table or, to a .json file, every fit in full."""
+        write_json_or_table(path, self.to_json, self.table)
 
     def summary(self) -> str:
         """The first groups' estimates, and the groups that need a look."""
         terms = list(dict.fromkeys(t for fit in self.fits.values() for t in fit.record.estimates))
         shown, by = terms[:_SHOWN_TERMS], self.groups.column_names
-        rows = [
-            [*map(_text, key), *_cells(result, shown)]
-            for key, result in zip(self._values[:_SHOWN_GROUPS], self.results, strict=False)
-        ]
+        first = zip(self._values[:_SHOWN_GROUPS], self.results, strict=False)
+        rows = [[*map(_text, key), *_cells(result, shown)] for key, result in first]
         good = sum(fit.converged for fit in self.fits.values())
         lines = [
             f"Groups: {len(self):,}. Converged: {good:,}. "
             f"Not converged: {len(self.fits) - good:,}. Failed: {len(self.failures):,}.",
             "",
-            *aligned([[*by, "n", *shown, "log-lik.", ""], *rows], left=len(by)),
+            Table([*by, "n", *shown, "log-lik.", ""], rows, left=len(by)).text(),
         ]
         if len(rows) < len(self) or shown != terms:
             lines.append(
@@ -160,13 +160,10 @@ class GroupFits:
 def _rows(result: Fit | str, alpha: float) -> list[dict[str, Any]]:
     if isinstance(result, str):
         return [{"converged": False, "error": result}]
-    shared = {
-        "n": int(result.nobs),
-        "log_likelihood": result.llf,
-        "converged": result.converged,
-        "notes": " ".join(result.notes) or None,
-    }
-    ends = ([None if np.isnan(x) else x for x in side] for side in result.intervals(alpha))
+    shared: dict[str, Any] = {"n": int(result.nobs), "log_likelihood": result.llf}
+    shared |= {"converged": result.converged, "notes": " ".join(result.notes) or None}
+    columns = result.columns(alpha)
+    ends = (map(json_number, columns[end]) for end in ("low", "high"))
     return [
         {"term": term, "estimate": each.value, "se": each.se, "low": low, "high": high} | shared
         for (term, each), low, high in zip(result.record.estimates.items(), *ends, strict=True)

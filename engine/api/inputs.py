@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...data_schema.encoding.outcome import Coding
+from ...data_schema.encoding.screening import has_outcomes
+from ...data_schema.encoding.survey import check_time_unit
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.sources import Source, open_source
+from ...data_schema.names import shown
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.model_file import read_model
 from ..likelihood.specified import Specified
@@ -16,13 +19,15 @@ from .results import Fit, load
 ModelLike = Model | Fit | str | os.PathLike[str]
 
 
+def default_model(data: Any) -> str:
+    return "campaign" if data is None else "two-stage"
+
+
 def open_model(model: ModelLike) -> Model | Fit:
     if isinstance(model, Model | Fit):
         return model
     if not isinstance(model, str | os.PathLike):
-        raise ModelError(
-            f"A model is a Model, a Fit, a name or a path, not a {type(model).__name__}."
-        )
+        raise ModelError(f"A model is a Model, a Fit, a name or a path, not {shown(model)}.")
     return load(model) if os.fspath(model).lower().endswith(".json") else read_model(model)
 
 
@@ -32,28 +37,38 @@ def as_model(model: ModelLike) -> Model:
     return opened.model if isinstance(opened, Fit) else opened
 
 
-def specify(data: Any, model: ModelLike, stand_in: Any = None) -> tuple[Source, Specified]:
-    """The rows to work on, and the model's values. Without data, the example's covariates serve."""
+def specify(data: Any, model: ModelLike, example_rows: int = ROWS) -> tuple[Source, Specified]:
+    """The rows to work on, and the model's values.
+
+    Without data, the example's covariates serve, or one row if the model reads none.
+    """
     opened = open_model(model)
     made_up = data is None
     if made_up:
-        data = example_covariates(ROWS, 0) if stand_in is None else stand_in
+        data = example_covariates(example_rows if as_model(opened).has_covariates else 1, 0)
         opened = with_columns(opened, where=None, weight=None, count=None, cluster=None)
     source = open_source(data)
     if isinstance(opened, Model):
         return source, Specified.fixed(opened, source)
-    if made_up and not (opened.record.simulated_example or opened.specified.uniform):
+    if made_up and opened.model.has_covariates and not opened.record.simulated_example:
         raise DataError("This fit has covariates, so give the data whose rows it should describe.")
     return source, opened.specified
+
+
+def specify_observed(data: Any, model: ModelLike) -> tuple[Source, Specified]:
+    """`specify`, for work that reads the choices and times if the data has them."""
+    source, specified = specify(data, model)
+    if len(specified.beta) and has_outcomes(specified.model, source.names):
+        check_time_unit(source, specified.model)  # A model without estimates has been checked.
+    return source, specified
 
 
 def with_columns(model: Model | Fit, **columns: Any) -> Model | Fit:
     """The same model or fit, for data that names its columns, choices or time unit otherwise."""
     if isinstance(model, Model) or not columns:
         return model.replace(**columns) if isinstance(model, Model) else model
-    encoder = model.record.encoder
-    changed = encoder.model.replace(**columns)
+    changed, design = model.model.replace(**columns), model.record.design
     if columns.keys() & {"choice", "upper", "lower"}:
         changed = changed.replace(**{"upper": None, "lower": None} | columns)
-        encoder = replace(encoder, coding=Coding(changed.lower, changed.upper))
-    return Fit(replace(model.record, encoder=replace(encoder, model=changed)))
+        design = replace(design, labels=Coding(changed.lower, changed.upper))
+    return Fit(replace(model.record, model=changed, design=design))

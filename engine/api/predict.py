@@ -1,102 +1,50 @@
 """`predict` and `log_likelihood`: one output row for each input row, in order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...data_schema.checks import require_number
+from ...data_schema.encoding.screening import has_outcomes
 from ...data_schema.errors import DataError
-from ...data_schema.names import matches
-from ...data_schema.rows import UNOBSERVED, Rows
+from ...data_schema.rows import UNOBSERVED, Floats, Rows
 from ..data.block import Block
-from ..estimation.simulated_mle import OWN_PATHS
-from ..families.diffusion.family import Exact
-from ..likelihood.simulated import OwnPaths, Smoothed
+from ..likelihood.histograms import Bins, Simulation
+from ..likelihood.options import OWN_PATHS, MethodOptions
+from ..likelihood.own_paths import own_paths_loglik
+from ..likelihood.simulated import Smoothed
 from ..likelihood.specified import Specified
-from ..numerics.autodiff import Floats
-from ..observation.mixture import Law
-from ..prediction.expected import forecast, prediction_bins, smoothed
+from ..model.workspace import Workspace
+from ..numerics.arithmetic import computing
+from ..prediction.expected import Forecast, forecast, simulated_times
 from ..runtime import progress
-from ..runtime.device import Cpu
-from ..runtime.options import Settings, computing
-from .inputs import ModelLike, specify
-
-
-class _Batch:
-    """The kept rows of one batch, with equal users computed once."""
-
-    def __init__(
-        self, rows: Rows, first_row: int, specified: Specified, settings: Settings, device: Cpu
-    ) -> None:
-        self.specified, self.settings, self.device = specified, settings, device
-        observed = rows.side != UNOBSERVED
-        filled = replace(rows, time=np.where(observed, rows.time, 1.0))
-        self.block = Block.of(filled, specified.model.step, first_row).with_distinct_users()
-        self.users = specified.users(self.block, self.block.users)
-        self.observed = np.flatnonzero(observed)
-        self._smoothed: Smoothed | None = None
-
-    @property
-    def smoothed(self) -> Smoothed | None:
-        if self._smoothed is None and self.settings.method == "simulated":
-            mass = self.block.by_user(self.block.count)
-            self._smoothed = smoothed(
-                self.users, mass, self.specified.observation, self.settings, self.device
-            )
-        return self._smoothed
-
-    def forecasts(self, after: float) -> dict[str, Floats]:
-        observation = self.specified.observation
-        columns = forecast(self.users, observation, self.device, self.smoothed, after)._asdict()
-        if not observation.deadline:
-            del columns["p_undecided"]
-        return {name: x.value[self.block.user_of_row] for name, x in columns.items()}
-
-    def log_likelihoods(self) -> Floats:
-        settings, observation = self.settings, self.specified.observation
-        out = np.full(len(self.block), np.nan)
-        if not len(self.observed):
-            return out
-        if settings.users == "all":
-            bins = prediction_bins(self.users, observation, settings.seed, self.device)
-            law: Law = OwnPaths(bins, settings.paths or OWN_PATHS, settings.seed)
-        else:
-            law = self.smoothed or Exact(observation)
-        rows = self.observed[self.block.with_rows(self.observed).order(observation.clock.step)]
-        out[rows] = law.score(self.block.with_rows(rows), self.users, self.device).log.value
-        return out
+from ..runtime.device import Device
+from .inputs import ModelLike, specify_observed
+from .signatures import takes
 
 
 def _batches(
-    data: Any, model: ModelLike, after: float | None, options: dict[str, Any]
+    data: Any, model: ModelLike, after: float | None, options: MethodOptions
 ) -> Iterator[pa.Table]:
     """With `after` None, only the log-likelihoods."""
-    settings = Settings(**options)
-    device = settings.open_device()
-    source, specified = specify(data, model)
-    encoder, names = specified.encoder, []
-    if after is not None:
-        names = [
-            "p_upper",
-            *["p_undecided"] * bool(specified.model.deadline),
-            "mean_time_upper",
-            "mean_time_lower",
-        ]
-    if after is None or all(
-        matches(name, source.names) for name in (encoder.model.choice, encoder.model.time)
-    ):
+    device = options.open_device()
+    source, specified = specify_observed(data, model)
+    encoder, names = specified.encoder, [] if after is None else list(Forecast._fields)
+    if names and not specified.model.deadline:
+        names.remove("p_undecided")
+    if after is None or has_outcomes(specified.model, source.names):
         names.append("log_likelihood")
     progress.stage("Predicting")
     done = 0
     for rows in encoder.read(source, "optional", encoder.batch_rows):
         columns = {name: np.full(len(rows.keep), np.nan) for name in names}
-        if len(rows.side):
+        if len(rows.choice):
             with computing(), progress.part(0.0):
-                batch = _Batch(rows, done, specified, settings, device)
+                batch = _Batch(rows, done, specified, options, device)
                 values = {} if after is None else batch.forecasts(after)
                 values["log_likelihood"] = batch.log_likelihoods()
             for name, column in columns.items():
@@ -108,22 +56,111 @@ def _batches(
         raise DataError("There are no rows to predict: the data is empty.")
 
 
+class _Batch:
+    """The kept rows of one batch, with equal patterns computed once."""
+
+    def __init__(
+        self, rows: Rows, first: int, specified: Specified, options: MethodOptions, device: Device
+    ) -> None:
+        self.observation, self.options, self.device = specified.observation, options, device
+        observed = rows.choice != UNOBSERVED
+        filled = replace(rows, time=np.where(observed, rows.time, 1.0))
+        self.block = Block.of(filled, specified.model.step, first).with_distinct_patterns()
+        self.values, self.observed = specified.values(self.block.design), np.flatnonzero(observed)
+
+    @cached_property
+    def simulated(self) -> Smoothed | None:
+        if self.options.method != "simulated":
+            return None
+        weight = self.block.by_pattern(self.block.count)
+        return simulated_times(self.values, weight, self.observation, self.options, self.device)
+
+    def forecasts(self, after: float) -> dict[str, Floats]:
+        found = forecast(self.values, self.observation, self.device, self.simulated, after)
+        return {name: x.value[self.block.pattern_of_row] for name, x in found._asdict().items()}
+
+    def log_likelihoods(self) -> Floats:
+        options, values, device = self.options, self.values, self.device
+        out = np.full(len(self.block), np.nan)
+        if not len(self.observed):
+            return out
+        rows = self.observed[self.block.with_rows(self.observed).order(self.observation.model.step)]
+        block = self.block.with_rows(rows)
+        if options.users == "all":
+            bins = Bins.by_trial(self.observation, values, options.seed, device)
+            simulation = Simulation(bins, options.paths or OWN_PATHS, options.seed, device)
+            out[rows] = own_paths_loglik(block, values, simulation)
+        else:
+            law = self.simulated.law if self.simulated else self.observation.exact
+            out[rows] = law.loglik(values, block.outcomes, Workspace(device)).rows.value
+        return out
+
+
+@takes(MethodOptions)
 def predict_batches(
     data: Any, model: ModelLike, *, after: float = 0.0, **options: Any
 ) -> Iterator[pa.Table]:
-    """`predict`, a table at a time, in memory that does not grow with the rows."""
-    return _batches(data, model, after, options)
+    """`predict`, a table at a time, in memory that does not grow with the rows.
+
+    Parameters
+    ----------
+    data, model, after
+        As for `predict`.
+    **options
+
+    Examples
+    --------
+    >>> sum(table.num_rows for table in ddm.predict_batches(data, fit))
+    5000
+    """
+    require_number("after", after, 0)
+    return _batches(data, model, after, MethodOptions(**options))
 
 
+@takes(MethodOptions)
 def predict(data: Any, model: ModelLike, *, after: float = 0.0, **options: Any) -> pa.Table:
     """Each row's chance of the upper choice, mean time of each choice, and log-likelihood.
 
-    With `after`, the chances and times are those of a user who has not acted by then. A row that
-    is left out gets nulls. The options are the fields of `Settings`.
+    Rows keep their order, and one that is left out gets nulls.
+
+    Parameters
+    ----------
+    data
+        A path or a table, with the model's covariates. Choices and times are optional.
+    model
+        A fit, or a model with a value for every parameter.
+    after
+        Predict for those who have not acted after this many seconds.
+    **options
+
+    Examples
+    --------
+    >>> table = ddm.predict({"row": [1]}, ddm.Model(mu1=1, bound=1))
+    >>> round(table["p_upper"][0].as_py(), 4)
+    0.8808
     """
-    return pa.concat_tables(_batches(data, model, after, options))
+    return pa.concat_tables(predict_batches(data, model, after=after, **options))
 
 
+@takes(MethodOptions)
 def log_likelihood(data: Any, model: ModelLike, **options: Any) -> Floats:
-    """Each row's log-likelihood, or NaN where the row is left out."""
-    return np.concatenate([table[0].to_numpy() for table in _batches(data, model, None, options)])
+    """Each row's log-likelihood, or NaN where the row is left out.
+
+    To vary the coefficients, or for a gradient, use `likelihood`.
+
+    Parameters
+    ----------
+    data
+        A path or a table, with choices and times.
+    model
+        A fit, or a model with a value for every parameter.
+    **options
+
+    Examples
+    --------
+    >>> rows = {"click": [1, 0], "response_time": [0.8, 0.8]}
+    >>> ddm.log_likelihood(rows, ddm.Model(mu1=1, bound=1)).round(3)
+    array([-0.63, -2.63])
+    """
+    tables = _batches(data, model, None, MethodOptions(**options))
+    return np.concatenate([table[0].to_numpy() for table in tables])

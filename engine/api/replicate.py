@@ -1,7 +1,5 @@
 """`replicate`: the paper's figures that can be recomputed, beside the published ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -10,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...data_schema.spec.builtin import BUILTIN
-from ..advertising.counterfactual import counterfactual
 from ..advertising.question import PAPER_EXPOSURES
 from ..families.diffusion.start_values import lemma1
+from ..likelihood.options import MethodOptions
 from ..reporting.tables import Exhibit, Table
+from .counterfactual import counterfactual
+from .signatures import takes
 
 _TABLE_5 = (3.37, 3.47, 3.50, 3.52, 3.49, 3.35, 2.95, 2.81, 2.76, 2.75, 2.72)
 _TABLE_4 = {
@@ -43,9 +43,8 @@ class Item:
 def _near(
     source: str, quantity: str, published: float, value: float, decimals: int, within: float
 ) -> Item:
-    return Item(
-        source, quantity, published, value, decimals, bool(abs(value - published) <= within)
-    )
+    agrees = bool(abs(value - published) <= within)
+    return Item(source, quantity, published, value, decimals, agrees)
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,12 +82,9 @@ def _lemma() -> list[Item]:
 
 def _table_5(options: dict[str, Any]) -> list[Item]:
     rows = counterfactual(None, "paper-homogeneous", exposure=PAPER_EXPOSURES, **options).rows
-    return [
-        _near(
-            "Table 5", f"click rate at {row['exposure']:g} s, %", p, 100 * row["p_upper"], 2, 0.02
-        )
-        for row, p in zip(rows, _TABLE_5, strict=True)
-    ]
+    rates = {f"click rate at {row['exposure']:g} s, %": 100 * row["p_upper"] for row in rows}
+    pairs = zip(rates, _TABLE_5, strict=True)
+    return [_near("Table 5", name, published, rates[name], 2, 0.02) for name, published in pairs]
 
 
 def _medoids(options: dict[str, Any]) -> list[Item]:
@@ -104,9 +100,8 @@ def _medoids(options: dict[str, Any]) -> list[Item]:
 
 
 def _revenue(options: dict[str, Any]) -> Item:
-    row = counterfactual(
-        None, "paper-homogeneous", exposure=_EXPOSURE, install=_INSTALL, payout=_PAYOUT, **options
-    ).today
+    worth: dict[str, Any] = {"install": _INSTALL, "payout": _PAYOUT}
+    row = counterfactual(None, "paper-homogeneous", exposure=_EXPOSURE, **worth, **options).today
     point = row["cpm"] / 1000 * _IMPRESSIONS / (100 * row["p_upper"])
     return _near("Section 5.1", "one point of click rate, $", 260.26, point, 2, 0.005)
 
@@ -129,8 +124,19 @@ def _appendix() -> list[Item]:
     ]
 
 
+@takes(MethodOptions)
 def replicate(**options: Any) -> Replication:
-    """Recompute all that needs no private data. The options are the fields of `Settings`."""
+    """Recompute those of the paper's figures that need no private data (docs/paper.md).
+
+    Parameters
+    ----------
+    **options
+
+    Examples
+    --------
+    >>> all(item.agrees for item in ddm.replicate().items)
+    True
+    """
     options |= {"sigma0": ()}
     stated = BUILTIN["paper-homogeneous"].replace(sigma1=1, window=None)
     rate = counterfactual(None, stated, exposure=_EXPOSURE, **options).today["p_upper"]

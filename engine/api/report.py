@@ -1,108 +1,78 @@
-"""`report`: all that the page says, computed once, and the figures of it."""
+"""`report`: one page on a fit."""
 
-from __future__ import annotations
-
-import os
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...data_schema.errors import DDMError
-from ...data_schema.io.output import check_output, write_text
+from ...data_schema.io.output import PathLike, check_output, write_text
 from ...data_schema.io.sources import open_source
-from ...data_schema.spec.model import Model
-from ..advertising.answer import Counterfactual
-from ..advertising.counterfactual import answer
 from ..advertising.question import Question
-from ..prediction.goodness_of_fit import Checks, SlowErrors, Times
-from ..prediction.holdout import Evaluation, held_out, observed_rows
+from ..numerics.arithmetic import computing
+from ..prediction.goodness_of_fit import Checks
+from ..prediction.holdout import held_out
+from ..reporting.findings import Findings
 from ..reporting.formatting import Words
 from ..reporting.provenance import provenance
 from ..runtime import progress
-from ..runtime.options import computing
+from .counterfactual import counterfactual
+from .evaluate import Evaluation, observed_rows
 from .inputs import ModelLike, as_model, open_model
-from .results import Fit
+from .signatures import takes
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-KINDS = (".html", ".htm")
+PAGE_KINDS = (".html", ".htm")
 _MEDOIDS = 6
 
 
-@dataclass(frozen=True, repr=False)
-class Report:
-    model: Model | Fit
-    words: Words
-    counterfactual: Counterfactual | None
-    """None for a single-stage model."""
-    times: dict[int, Times]
-    slow_errors: SlowErrors | None
-    evaluation: Evaluation | None
-    usable: int
-    left_out: dict[str, int]
-    provenance: list[str]
-    notes: list[str]
+class Report(Findings):
+    """All that the page says. docs/report.md describes its parts.
+
+    Examples
+    --------
+    >>> page = fit.report(data, exposure=[0, 30])
+    >>> page.html.startswith("<!doctype html>")
+    True
+    """
 
     def __repr__(self) -> str:
         return f"<Report: {self.headline}>"
 
-    @property
-    def fits_poorly(self) -> bool:
-        return any(each.poor for each in self.times.values())
-
-    @property
-    def converged(self) -> bool:
-        return not isinstance(self.model, Fit) or self.model.converged
-
-    @property
-    def headline(self) -> str:
-        from ..reporting.recommendation import Advice
-
-        if not self.converged:
-            return "The fit did not converge: do not act on this page."
-        if self.fits_poorly:
-            return "The model fits this data poorly: do not act on it yet."
-        if self.counterfactual:
-            return Advice(self.counterfactual).headline()
-        return "The model reproduces the choices and response times."
-
-    def plots(self) -> dict[str, Figure]:
-        """Each figure that applies, by name."""
-        from ..reporting.fit_plots import slow_errors_plot, times_plot
-
-        plots = self.counterfactual.plots() if self.counterfactual else {}
-        if self.times:
-            plots["times"] = times_plot(self.times, self.words)
-        if self.evaluation:
-            plots["calibration"] = self.evaluation.plot()
-        if self.slow_errors:
-            plots["slow_errors"] = slow_errors_plot(self.slow_errors)
-        return plots
-
     @cached_property
     def html(self) -> str:
-        from ..reporting.page import Page
+        """The page."""
+        from ..reporting.page import page_html
 
         progress.stage("Drawing")
-        return Page(self).html()
+        return page_html(self)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_text(check_output(path, (), KINDS), self.html)
+    def save(self, path: PathLike) -> None:
+        """Write the page to a file whose name ends in .html."""
+        write_text(check_output(path, (), PAGE_KINDS), self.html)
 
 
-def report(
-    data: Any, model: ModelLike, out: str | os.PathLike[str] | None = None, **options: Any
-) -> Report:
-    """One self-contained page on a fit, written to `out` if that is given.
+@takes(Question)
+def report(data: Any, model: ModelLike, out: PathLike | None = None, **options: Any) -> Report:
+    """One self-contained page: the answer, the estimates, and how well they fit.
 
-    `data` holds choices and times. The options are those of `counterfactual`.
+    Parameters
+    ----------
+    data
+        A path or a table, with choices and times.
+    model
+        A fit, or a model with a value for every parameter.
+    out
+        Where to write the page, if anywhere.
+    **options
+
+    Examples
+    --------
+    >>> ddm.report(data, fit, "report.html", exposure=[0, 5, 30]).converged
+    True
     """
-    opened, question = open_model(model), Question.of(options)
+    opened, question = open_model(model), Question(**options)
     source = None if data is None else open_source(data)
     if out is not None:
-        check_output(out, source.paths if source else (), KINDS)
-    question.suit(as_model(opened), optional=True)
+        check_output(out, source.paths if source else (), PAGE_KINDS)
+    question.validate(as_model(opened), optional=True)
     progress.stage("Checking the fit")
     with computing():
         specified, drawn = observed_rows(source, opened)
@@ -111,16 +81,15 @@ def report(
         size = f"{len(drawn.batch.block):,} of the {drawn.usable:,} rows"
         notes = [] if drawn.whole else [f"The checks of fit use a random sample of {size}."]
         try:
-            evaluation = held_out(opened, specified, drawn, question)
+            evaluation = Evaluation(**vars(held_out(opened, specified, drawn, checks.device)))
         except DDMError as error:  # The rest of the page stands without it.
             evaluation = None
             notes.append(f"There are no held-out scores. {error}")
-    if question.medoids is None and len(drawn.batch.covariates):
-        question = replace(question, medoids=_MEDOIDS)
+    options = {"medoids": _MEDOIDS if len(drawn.batch.traits) else None} | options
     result = Report(
         opened,
         Words.of(specified.model, specified.encoder.labels),
-        answer(source, opened, question) if specified.model.two_stage else None,
+        counterfactual(source, opened, **options) if specified.model.two_stage else None,
         times,
         slow_errors,
         evaluation,

@@ -1,7 +1,5 @@
 """`simulate`: choices and times for rows of covariates."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator
 from typing import Any
@@ -9,18 +7,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...data_schema.checks import require_whole
 from ...data_schema.errors import DataError
 from ...data_schema.formulas.expression import numbers
-from ...data_schema.io.sources import BATCH_ROWS, Source
+from ...data_schema.io.sources import BATCH_ROWS, Source, open_source
 from ...data_schema.names import matches
 from ...data_schema.rows import UNDECIDED
+from ..likelihood.options import MAX_SEED
 from ..likelihood.specified import Specified
-from ..observation.response_times import draw
+from ..numerics.arithmetic import computing
+from ..observation.outcomes import Draws
 from ..runtime import progress
-from ..runtime.device import Cpu, choose_device
-from ..runtime.options import computing, require_whole
+from ..runtime.device import Device
+from ..runtime.options import DeviceOptions
 from .example import ROWS, TRUTH, example_covariates
 from .inputs import ModelLike, specify
+from .signatures import takes
+
+_STAND_IN_ROWS = 64
+"""Enough of the example's rows to learn a model's terms from."""
 
 
 def fresh_seed() -> int:
@@ -44,9 +49,8 @@ def _resampled(source: Source, count: str | None, rows: int | None) -> Iterator[
         ends = np.floor((seen + np.concatenate([[0], np.cumsum(counts(table))])) * scale + 0.5)
         seen += counts(table).sum()
         for low in range(int(ends[0]), int(ends[-1]), BATCH_ROWS):
-            part = table.take(
-                np.searchsorted(ends, np.arange(low, min(low + BATCH_ROWS, ends[-1])), "right") - 1
-            )
+            places = np.arange(low, min(low + BATCH_ROWS, ends[-1]))
+            part = table.take(np.searchsorted(ends, places, "right") - 1)
             yield _with_column(part, count, np.ones(part.num_rows, np.int64)) if count else part
 
 
@@ -56,73 +60,123 @@ def _with_column(table: pa.Table, name: str, values: Any) -> pa.Table:
     return table.append_column(name, [values])
 
 
-def _outcomes(
-    table: pa.Table, specified: Specified, seed: int, first_row: int, device: Cpu
+def _drawn(
+    table: pa.Table, specified: Specified, seed: int, first_row: int, device: Device
 ) -> pa.Table:
     encoder, model = specified.encoder, specified.model
     rows = encoder.encode(table, "ignored")
-    side, time = np.full(table.num_rows, UNDECIDED, np.int8), np.full(table.num_rows, np.nan)
-    if len(rows.side):
+    choice, time = np.full(table.num_rows, UNDECIDED, np.int8), np.full(table.num_rows, np.nan)
+    if kept := len(rows.choice):
         with computing():
-            users = specified.users(rows, len(rows.side))
-            side[rows.keep], time[rows.keep] = draw(
-                users, specified.observation, seed, first_row, device
-            )
-    missing = side == UNDECIDED
-    missing = missing if missing.any() else None
-    mixed = isinstance(encoder.labels[0], str) != isinstance(encoder.labels[1], str)
-    labels = pa.array([str(label) if mixed else label for label in encoder.labels])
+            values = specified.values(rows.design)
+            draws = Draws(seed, first_row + np.arange(kept), device)
+            choice[rows.keep], time[rows.keep] = specified.observation.exact.sample(values, draws)
+    missing = choice == UNDECIDED if UNDECIDED in choice else None
     time /= encoder.time_scale
-    table = _with_column(table, model.choice, labels.take(pa.array(side, mask=missing)))
-    return _with_column(
-        table, model.time, pa.array(time.round(12) if model.step else time, mask=missing)
-    )
+    choices = pa.array(encoder.labels).take(pa.array(choice, mask=missing))
+    times = pa.array(time.round(12) if model.step else time, mask=missing)
+    return _with_column(_with_column(table, model.choice, choices), model.time, times)
 
 
+@takes(DeviceOptions)
 def simulate_batches(
     data: Any = None,
     model: ModelLike | None = None,
     *,
     rows: int | None = None,
-    seed: int,
-    device: str = "auto",
-    threads: int | None = None,
+    seed: int | None = None,
+    **options: Any,
 ) -> Iterator[pa.Table]:
-    """`simulate`, a table at a time, in memory that does not grow with the rows."""
+    """`simulate`, a table at a time, in memory that does not grow with the rows.
+
+    Parameters
+    ----------
+    data, model, rows, seed
+        As for `simulate`.
+    **options
+
+    Examples
+    --------
+    >>> [table.num_rows for table in ddm.simulate_batches(rows=300_000, seed=1)]
+    [262144, 37856]
+    """
     require_whole("rows", rows, 1, 10**12)
-    require_whole("seed", seed, 0, 2**63 - 1)
-    runner = choose_device(device, threads)
-    source, specified = specify(data, model or TRUTH, stand_in=example_covariates(64, 0))
+    require_whole("seed", seed, 0, MAX_SEED)
+    seed, device = fresh_seed() if seed is None else seed, DeviceOptions(**options).open_device()
+    source, specified = specify(data, model or TRUTH, _STAND_IN_ROWS)
     if data is None:
         rows = rows or ROWS
-        sizes = ((min(BATCH_ROWS, rows - low), low) for low in range(0, rows, BATCH_ROWS))
-        empty = specified.uniform
-        tables: Iterator[pa.Table] = (
-            pa.table({specified.model.choice: pa.nulls(size)})
-            if empty
-            else example_covariates(size, seed, low)
-            for size, low in sizes
-        )
+        tables = _made_up(specified, rows, seed)
     else:
         tables = _resampled(source, specified.model.count, rows)
     progress.stage("Simulating")
     done = 0
     for table in tables:
-        yield _outcomes(table, specified, seed, done, runner)
+        yield _drawn(table, specified, seed, done, device)
         done += table.num_rows
         progress.tick(table.num_rows / (rows or source.rows))
 
 
-def simulate(
-    data: Any = None, model: ModelLike | None = None, *, seed: int | None = None, **options: Any
-) -> pa.Table:
-    """The rows of `data`, or made-up devices, with a choice and a time drawn for each.
+def _made_up(specified: Specified, rows: int, seed: int) -> Iterator[pa.Table]:
+    """The example's covariates, if the model reads any."""
+    for low in range(0, rows, BATCH_ROWS):
+        size = min(BATCH_ROWS, rows - low)
+        blank = pa.table({specified.model.choice: pa.nulls(size)})
+        yield example_covariates(size, seed, low) if specified.model.has_covariates else blank
 
-    `model` is a fit, or a model with no formula; by default that of the example campaign. `rows`
-    resamples the covariates to that many rows. The seed is kept in the table's metadata.
+
+@takes(DeviceOptions)
+def simulate(
+    data: Any = None,
+    model: ModelLike | None = None,
+    *,
+    rows: int | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> pa.Table:
+    """The rows of `data`, with a choice and a time drawn for each.
+
+    Parameters
+    ----------
+    data
+        A path or a table, with the model's covariates. Without it, those of the example campaign
+        serve, if the model has any.
+    model
+        A fit, or a model with a value for every parameter. By default, the example campaign's.
+    rows
+        Spread this many rows evenly over those of `data`.
+    seed
+        By default a fresh one, which the table's metadata keeps.
+    **options
+
+    Examples
+    --------
+    >>> ddm.simulate(None, ddm.Model(mu1=1, bound=1, ndt=0.3), rows=500, seed=1).column_names
+    ['click', 'response_time']
     """
     seed = fresh_seed() if seed is None else seed
-    tables = list(simulate_batches(data, model, seed=seed, **options))
-    if not tables:
+    if not (tables := list(simulate_batches(data, model, rows=rows, seed=seed, **options))):
         raise DataError("There are no rows to take covariates from.")
     return pa.concat_tables(tables).replace_schema_metadata({"seed": str(seed)})
+
+
+def example_campaign(rows: int = ROWS, seed: int = 0) -> pa.Table:
+    """Impressions of a 30-second ad, simulated from the paper's Table 3 (2).
+
+    Parameters
+    ----------
+    rows
+        How many impressions. The default is the paper's number.
+    seed
+        Of the random numbers.
+
+    Examples
+    --------
+    >>> ddm.example_campaign(rows=1000).column_names[-2:]
+    ['click', 'response_time']
+    """
+    return simulate(rows=rows, seed=seed, device="cpu")
+
+
+def source_or_example(data: Any) -> Source:
+    return open_source(example_campaign() if data is None else data)

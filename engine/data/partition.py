@@ -1,7 +1,5 @@
 """The rows of each group, from one pass over the data. Past the budget they go to files."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import tempfile
@@ -81,13 +79,10 @@ class Partition:
         numbered = pa.table(keys | {"row": np.arange(table.num_rows)})
         groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
         if max(groups.num_rows, len(self._numbers)) > MAX_GROUPS:
-            raise DataError(
-                f"There are more than {MAX_GROUPS:,} groups. Group by a coarser column."
-            )
+            raise DataError(f"There are over {MAX_GROUPS:,} groups. Group by a coarser column.")
         table = table.select(self._columns)
-        for rows, *key in zip(
-            groups["row_list"], *(groups[k].to_pylist() for k in keys), strict=True
-        ):
+        values = (groups[k].to_pylist() for k in keys)
+        for rows, *key in zip(groups["row_list"], *values, strict=True):
             yield self._numbers.setdefault(tuple(key), len(self._numbers)), table.take(rows.values)
 
     def _spill(self, waiting: list[pa.Table]) -> None:

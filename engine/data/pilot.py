@@ -9,33 +9,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..numerics.autodiff import Ints
-from .block import Block, uniforms
+from ...data_schema.rows import UNDECIDED, Ints
+from ..numerics.arrays import uniforms
+from .block import Block
 
-_RARE = 1 / 64  # A term is rare in a block if a smaller share of its users have it.
-_RARE_STRATUM = 3  # The others are the sides.
+_RARE = 1 / 64
+"""A term is rare in a block if a smaller share of its patterns have it."""
+_SHARE, _LEAST_ROWS = 1 / 16, 65_536
 
 
 def pilot_size(rows: int, batch_rows: int) -> int:
     """The more rows, the more a pass costs, and a larger pilot saves passes."""
-    return min(max(rows // 16, 65_536), batch_rows)
+    return min(max(int(rows * _SHARE), _LEAST_ROWS), batch_rows)
 
 
 def _strata(block: Block) -> Ints:
-    rare = np.zeros(block.users, bool)
-    for x in block.covariates:
-        if np.count_nonzero(present := x != 0) < _RARE * block.users:
+    """One for the rows with a rare term, one for the undecided, and one for each choice."""
+    rare = np.zeros(block.design.n, bool)
+    for x in block.design.columns():
+        if np.count_nonzero(present := x != 0) < _RARE * block.design.n:
             rare |= present
-    return np.where(rare[block.user_of_row], _RARE_STRATUM, block.side.astype(np.int64))
+    return np.where(rare[block.pattern_of_row], 0, block.choice.astype(np.int64) - UNDECIDED + 1)
 
 
 def thinned(block: Block, quota: float) -> Block:
     """About `quota` rows at most, whose counts add up to about the block's."""
     strata = _strata(block)
-    totals = np.bincount(strata, block.mass)
+    totals = np.bincount(strata, block.row_weight)
     shares = np.sqrt(totals)
     rates = quota * shares / shares.sum() / np.maximum(totals, 1e-300)
-    chance = np.minimum(rates[strata] * block.mass, 1.0)
+    chance = np.minimum(rates[strata] * block.row_weight, 1.0)
     # Without the earliest time, the pilot's ndt could be one that some row rules out.
     chance[[block.time.argmin(), block.time.argmax()]] = 1.0
     rows = np.flatnonzero(uniforms(block.row, 0) < chance)

@@ -1,10 +1,8 @@
-"""The rows that a decision is about: all of them a batch at a time, or a bounded sample."""
-
-from __future__ import annotations
+"""The rows that a prediction is about: all of them a batch at a time, or a bounded sample."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,12 +11,11 @@ import pyarrow as pa
 
 from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.encoding.screening import OutcomeMode
-from ...data_schema.errors import DataError
 from ...data_schema.io.columns import Columns
 from ...data_schema.io.sources import Source
-from ...data_schema.rows import Mask, Rows
-from ..model.interpolation import compact
-from ..numerics.autodiff import Floats, Ints
+from ...data_schema.names import no_usable_rows
+from ...data_schema.rows import EXPOSURE, Floats, Mask, Rows
+from ..numerics.arrays import generator
 from .block import Block
 
 
@@ -27,12 +24,24 @@ class Batch:
     """Usable rows, both as they were read and as the model sees them."""
 
     table: pa.Table
+    """It may have no columns, so only the block can say how many rows there are."""
     block: Block
-    """Each row is a user of its own."""
+    """Each row has a pattern of its own."""
+
+    @classmethod
+    def join(cls, batches: "Sequence[Batch]") -> "Batch":
+        table = pa.concat_tables([batch.table for batch in batches]).combine_chunks()
+        return cls(table, Block.join([batch.block for batch in batches]))
+
+    def filter(self, chosen: Mask) -> "Batch":
+        if chosen.all():
+            return self
+        return Batch(rows_of(self.table, chosen), self.block.take(np.flatnonzero(chosen)))
 
     @cached_property
-    def covariates(self) -> Floats:
-        return covariates(self.block)
+    def traits(self) -> Floats:
+        """What tells the users apart, of shape (columns, rows). The exposure is not their own."""
+        return varying(self.block.design.columns(without=EXPOSURE), len(self.block))
 
 
 class Drawn(NamedTuple):
@@ -58,84 +67,44 @@ class Population:
         """Every usable row. The others are counted in `left_out`."""
         encoder, done = self.encoder, 0
         names = [*encoder.columns(self.source, self.outcome), *self.extra]
+        step = encoder.model.step if self.outcome == "required" else None
         for table, rows in self.source.map(self._encoded, names, encoder.batch_rows):
             if left_out is not None:
                 left_out.update(rows.left_out)
-            if len(rows.side):
-                kept = table if rows.keep.all() else rows_of(table, rows.keep)
-                yield Batch(kept, self._block(rows, done + np.flatnonzero(rows.keep)))
+            if len(rows.choice):
+                yield Batch(rows_of(table, rows.keep), Block.of(rows, step, done))
             done += len(rows.keep)
 
     def sample(self, wanted: Callable[[Block], Mask] | None = None, most: float = np.inf) -> Drawn:
-        """A uniform sample of one batch's size at most. It is the same in every run."""
+        """A uniform sample of one batch's size at most. It is the same in every run.
+
+        Each row gets a random key, and the rows with the smallest keys so far are kept.
+        """
         size, random = int(min(self.encoder.batch_rows, most)), generator("sample")
         left_out: Counter[str] = Counter()
-        tables: list[pa.Table] = []
-        keys, places, usable, only = np.zeros(0), np.zeros(0, np.int64), 0, None
+        held: list[Batch] = []
+        keys, usable, threshold = np.zeros(0), 0, 1.0
         for batch in self.batches(left_out):
-            chosen = wanted(batch.block) if wanted else np.ones(len(batch.block), bool)
-            only = batch if not usable and chosen.all() else None
-            usable += int(chosen.sum())
-            tables.append(batch.table if chosen.all() else rows_of(batch.table, chosen))
-            keys = np.concatenate([keys, random.random(int(chosen.sum()))])
-            places = np.concatenate([places, batch.block.row[chosen]])
+            batch = batch.filter(wanted(batch.block)) if wanted else batch
+            fresh, usable = random.random(len(batch.block)), usable + len(batch.block)
+            held.append(batch.filter(fresh < threshold))
+            keys = np.concatenate([keys, fresh[fresh < threshold]])
             if len(keys) > size:
-                kept = keys < np.partition(keys, size)[size]
-                tables = [rows_of(pa.concat_tables(tables), kept).combine_chunks()]
-                keys, places, only = keys[kept], places[kept], None
+                threshold = np.partition(keys, size)[size]
+                held, keys = [Batch.join(held).filter(keys < threshold)], keys[keys < threshold]
         if not usable:
-            reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
-            raise DataError(f"There are no usable rows{f' ({reasons})' if reasons else ''}.")
-        if only is None:
-            table, rows = self._encoded(pa.concat_tables(tables))
-            only = Batch(table, self._block(rows, places))
-        return Drawn(only, usable, dict(left_out))
+            raise no_usable_rows(left_out)
+        return Drawn(Batch.join(held), usable, dict(left_out))
 
     def _encoded(self, table: pa.Table) -> tuple[pa.Table, Rows]:
         return table, self.encoder.encode(table, self.outcome)
 
-    def _block(self, rows: Rows, places: Ints) -> Block:
-        step = self.encoder.model.step if self.outcome == "required" else None
-        return replace(Block.of(rows, step), row=places)
-
-
-def generator(purpose: str) -> np.random.Generator:
-    """Fixed random numbers. A small seed could be the very one that made up the data."""
-    return np.random.default_rng(list(purpose.encode()))
-
 
 def rows_of(table: pa.Table, chosen: Mask) -> pa.Table:
-    if not table.num_columns:
-        return table.slice(0, int(chosen.sum()))
-    return Columns(table).filter(chosen).table
+    return table if chosen.all() or not table.num_columns else Columns(table).filter(chosen).table
 
 
-def covariates(block: Block) -> Floats:
-    """The design's distinct columns that vary, of shape (columns, users)."""
-    columns = (x for matrix in block.design.values() for x in matrix)
-    varying = {hash(x.tobytes()): x for x in columns if x.min() < x.max()}
-    return np.array([*varying.values()]).reshape(len(varying), block.users)
-
-
-def standardised(x: Floats) -> Floats:
-    """Each row with a mean of 0 and, if it varies, a standard deviation of 1."""
-    spread = x.std(1, keepdims=True)
-    return np.asarray((x - x.mean(1, keepdims=True)) / np.where(spread > 0, spread, 1))
-
-
-def spread_evenly(mass: Floats, n: int) -> Ints:
-    """n rows at equal steps of the cumulative mass, so that each stands for an equal share."""
-    total = np.cumsum(mass)
-    return np.asarray(np.searchsorted(total, (np.arange(n) + 0.5) / n * total[-1]))
-
-
-def quantiles(values: Floats, mass: Floats, levels: Floats | list[float]) -> Floats:
-    order = np.argsort(values)
-    total = np.cumsum(mass[order])
-    return np.asarray(values[order[np.searchsorted(total, np.multiply(levels, total[-1]))]])
-
-
-def quantile_groups(values: Floats, mass: Floats, most: int) -> Ints:
-    """Each row's place among groups of about equal mass. Equal values stay together."""
-    edges = quantiles(values, mass, np.arange(1, most) / most)
-    return np.asarray(compact(np.searchsorted(edges, values), most)[1])
+def varying(columns: list[Floats], n: int) -> Floats:
+    """The distinct columns that are not constant, of shape (columns, n)."""
+    distinct = {hash(x.tobytes()): x for x in columns if x.min() < x.max()}
+    return np.array([*distinct.values()]).reshape(len(distinct), n)

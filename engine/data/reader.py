@@ -1,13 +1,11 @@
 """From a source to blocks, in batches whose size and number respect the memory budget."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -15,14 +13,12 @@ from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.errors import DataError
 from ...data_schema.io.sources import Source
 from ...data_schema.rows import Rows
-from ..model.predictors import Layout
+from ..model.predictors import LinearPredictor
 from ..runtime import progress
-from ..runtime.device import Cpu
+from ..runtime.device import Cpu, Device, R, T
 from .block import ROW_BYTES, Block
-from .summary import Census
+from .summary import DataSummary
 
-T = TypeVar("T")
-R = TypeVar("R")
 _LEAST_ROWS = 16_384
 _COPIES = 4  # A batch that is being worked on takes about this many times its own size.
 
@@ -32,16 +28,16 @@ class Piece(NamedTuple):
 
     block: Block | None
     """None if no row is usable."""
-    census: Census
+    summary: DataSummary
 
     @property
     def span(self) -> int:
         """How many rows of the input, usable or not."""
-        return self.census.rows + self.census.left_out.total()
+        return self.summary.rows + self.summary.left_out.total()
 
 
 @dataclass(frozen=True)
-class Reader:
+class BlockReader:
     """It can be sent to another process, to read a shard there."""
 
     encoder: Encoder
@@ -49,8 +45,8 @@ class Reader:
     """In bytes."""
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.encoder.model, self.encoder.terms)
+    def predictor(self) -> LinearPredictor:
+        return LinearPredictor(self.encoder.model, self.encoder.terms)
 
     @cached_property
     def row_bytes(self) -> int:
@@ -64,15 +60,15 @@ class Reader:
 
     def block(self, rows: Rows, first_row: int) -> Block | None:
         step = self.encoder.model.step
-        return Block.of(rows, step, first_row).collapsed(step) if len(rows.side) else None
+        return Block.of(rows, step, first_row).collapsed(step) if len(rows.choice) else None
 
     def piece(self, rows: Rows, first_row: int) -> Piece:
-        block = self.block(rows, first_row)
-        census = Census() if block is None else Census.of(block)
-        return Piece(block, replace(census, rows=len(rows.side), left_out=Counter(rows.left_out)))
+        block, left_out = self.block(rows, first_row), Counter(rows.left_out)
+        summary = DataSummary() if block is None else DataSummary.of(block)
+        return Piece(block, replace(summary, rows=len(rows.choice), left_out=left_out))
 
     def map(
-        self, function: Callable[[Rows, int], R], source: Source, device: Cpu, first_row: int = 0
+        self, function: Callable[[Rows, int], R], source: Source, device: Device, first_row: int = 0
     ) -> Iterator[R]:
         """`function` of each batch and the place of its first row in the input, in order."""
 
@@ -92,7 +88,7 @@ class Reader:
             raise
 
 
-def _overlapped(function: Callable[[T], R], items: Iterable[T], device: Cpu) -> Iterator[R]:
+def _overlapped(function: Callable[[T], R], items: Iterable[T], device: Device) -> Iterator[R]:
     """An item for each thread is worked on while the next are read.
 
     Taking turns among more threads would not do: each keeps the memory that it has freed.

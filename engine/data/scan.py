@@ -1,44 +1,54 @@
-"""The first pass over the data: a census, a pilot, and all the blocks if they fit in memory."""
-
-from __future__ import annotations
+"""The first pass over the data: a summary, a pilot, and all the blocks if they fit in memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ...data_schema.io.sources import Source
-from ..families.diffusion.start_values import check_time_unit
-from ..runtime.device import Cpu
+from ..model.predictors import Scaling
+from ..runtime.device import Device
 from . import pilot
-from .block import Block, Scaling
-from .reader import Piece, Reader
-from .storage import Data, Resident, Sample, Streamed
-from .summary import Census
+from .block import Block
+from .reader import BlockReader, Piece
+from .storage import InMemory, Storage, Streamed, scaled
+from .summary import DataSummary
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """What the first pass leaves for the search."""
+
+    summary: DataSummary
+    scaling: Scaling
+    pilot: Block
+    """With scaled covariates. The search starts on it."""
+    whole: bool
+    """Whether the pilot is all the rows, and not a random part."""
 
 
 @dataclass
-class Reading:
+class Scan:
     """Of all the input, or of one shard."""
 
-    reader: Reader
+    reader: BlockReader
     total: int
     """The rows of all the input."""
-    census: Census = field(default_factory=Census)
+    summary: DataSummary = field(default_factory=DataSummary)
     kept: list[Piece] = field(default_factory=list)
     """Every piece, or none."""
     thinned: list[Block] = field(default_factory=list)
     """The pilot's part of each piece that was not kept."""
 
     @classmethod
-    def of(cls, pieces: Iterable[Piece], reader: Reader, total: int, budget: float) -> Reading:
-        reading, held = cls(reader, total), 0
+    def of(cls, pieces: Iterable[Piece], reader: BlockReader, total: int, budget: float) -> "Scan":
+        scan, held = cls(reader, total), 0
         for piece in _merged(pieces, reader):
-            reading.census += piece.census
-            reading.kept.append(piece)
+            scan.summary += piece.summary
+            scan.kept.append(piece)
             held += piece.block.bytes if piece.block else 0
             if held > budget:
-                reading.thinned += reading.thin()
-                reading.kept.clear()
-        return reading
+                scan.thinned += scan.thin()
+                scan.kept.clear()
+        return scan
 
     @property
     def blocks(self) -> list[Block]:
@@ -49,48 +59,47 @@ class Reading:
         size = pilot.pilot_size(self.total, self.reader.batch_rows)
         return [pilot.thinned(p.block, size * p.span / self.total) for p in self.kept if p.block]
 
-    def data(self) -> Data:
-        layout, blocks = self.reader.layout, self.blocks
-        self.census.check(layout)
-        whole = len(blocks) == 1
-        block = blocks[0] if whole else pilot.joined(self.thinned + self.thin(), layout.model.step)
-        check_time_unit(block, layout)
-        scaling = Scaling.of(layout, block)
-        return Data(self.census, scaling, scaling.apply(block), whole)
+    def finish(self) -> Scanned:
+        predictor, blocks = self.reader.predictor, self.blocks
+        self.summary.require_estimable(predictor)
+        whole, step = len(blocks) == 1, predictor.model.step
+        block = blocks[0] if whole else pilot.joined(self.thinned + self.thin(), step)
+        scaling = Scaling.of(predictor, block.design)
+        return Scanned(self.summary, scaling, scaled(block, scaling), whole)
 
 
-def _merged(pieces: Iterable[Piece], reader: Reader) -> Iterator[Piece]:
+def _merged(pieces: Iterable[Piece], reader: BlockReader) -> Iterator[Piece]:
     """Neighbours as one, as long as their distinct rows fit one batch."""
-    block, census = Piece(None, Census())
+    block, summary = Piece(None, DataSummary())
     for piece in pieces:
         if block and piece.block and len(block) + len(piece.block) > reader.batch_rows:
-            yield Piece(block, census)
-            block, census = piece
+            yield Piece(block, summary)
+            block, summary = piece
         elif block and piece.block:
-            block = Block.join([block, piece.block]).collapsed(reader.layout.model.step)
-            census += piece.census
+            block = Block.join([block, piece.block]).collapsed(reader.predictor.model.step)
+            summary += piece.summary
         else:
-            block, census = block or piece.block, census + piece.census
-    yield Piece(block, census)
+            block, summary = block or piece.block, summary + piece.summary
+    yield Piece(block, summary)
 
 
-def hold(reading: Reading, device: Cpu) -> tuple[Data, Sample]:
-    """Take over the blocks of a reading that kept them, one by one so that none is held twice."""
-    data = reading.data()
+def hold(scan: Scan, device: Device) -> tuple[Scanned, Storage]:
+    """Take over the blocks of a scan that kept them, one by one so that none is held twice."""
+    data = scan.finish()
     if data.whole:
-        return data, Resident([data.pilot], device)
-    blocks = reading.blocks
-    reading.kept.clear()
+        return data, InMemory.of([data.pilot], device)
+    blocks = scan.blocks
+    scan.kept.clear()
     for i, block in enumerate(blocks):
-        blocks[i] = data.scaling.apply(block)
-    return data, Resident(blocks, device)
+        blocks[i] = scaled(block, data.scaling)
+    return data, InMemory.of(blocks, device)
 
 
-def gather(source: Source, reader: Reader, device: Cpu) -> tuple[Data, Sample]:
+def gather(source: Source, reader: BlockReader, device: Device) -> tuple[Scanned, Storage]:
     """Read the rows once. One batch is kept however small the budget."""
     budget = max(reader.budget, reader.batch_rows * reader.row_bytes)
-    reading = Reading.of(reader.map(reader.piece, source, device), reader, source.rows, budget)
-    if not reading.thinned:
-        return hold(reading, device)
-    data = reading.data()
+    scan = Scan.of(reader.map(reader.piece, source, device), reader, source.rows, budget)
+    if not scan.thinned:
+        return hold(scan, device)
+    data = scan.finish()
     return data, Streamed(source, reader, data.scaling, device)

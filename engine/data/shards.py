@@ -1,96 +1,89 @@
 """One large fit on a cluster: each worker reads its own shards, and keeps them where they fit."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ...data_schema.io.sources import Source
+from ..model.predictors import Scaling
 from ..runtime import progress
-from ..runtime.dask import Cluster
-from ..runtime.device import Cpu
-from .block import Block, Scaling
-from .reader import Piece, Reader
-from .scan import Reading, hold
-from .storage import Data, Resident, Sample, Streamed
-from .summary import Census
-
-R = TypeVar("R")
+from ..runtime.dask import DaskCluster
+from ..runtime.device import Device, R
+from .block import Block
+from .reader import BlockReader, Piece
+from .scan import Scan, Scanned, hold
+from .storage import InMemory, Storage, Streamed, Task, scaled
+from .summary import DataSummary
 
 
 @dataclass(frozen=True)
 class _Shard:
     source: Source
     first_row: int
-    reading: Reading
+    scan: Scan
 
 
 class _Findings(NamedTuple):
-    census: Census
+    summary: DataSummary
     thinned: list[Block]
     rows: float
     """Distinct rows that the worker keeps; infinite if they did not fit."""
 
 
 def _read(
-    reader: Reader, total: int, budget: float, place: tuple[Source, int], device: Cpu
+    reader: BlockReader, total: int, budget: float, place: tuple[Source, int], device: Device
 ) -> _Shard:
     """The shard may keep its share of the whole cluster's budget."""
     source, first_row = place
     pieces = reader.map(reader.piece, source, device, first_row)
-    reading = Reading.of(pieces, reader, total, budget * source.rows / total)
-    return _Shard(source, first_row, reading)
+    scan = Scan.of(pieces, reader, total, budget * source.rows / total)
+    return _Shard(source, first_row, scan)
 
 
-def _findings(shard: _Shard, _: Cpu) -> _Findings:
-    reading = shard.reading
-    rows = float("inf") if reading.thinned else sum(map(len, reading.blocks))
-    return _Findings(reading.census, reading.thinned + reading.thin(), rows)
+def _findings(shard: _Shard, _: Device) -> _Findings:
+    scan = shard.scan
+    rows = float("inf") if scan.thinned else sum(map(len, scan.blocks))
+    return _Findings(scan.summary, scan.thinned + scan.thin(), rows)
 
 
-def _pieces(shard: _Shard, _: Cpu) -> list[Piece]:
-    return shard.reading.kept
+def _pieces(shard: _Shard, _: Device) -> list[Piece]:
+    return shard.scan.kept
 
 
-def _sample(scaling: Scaling, shard: _Shard, device: Cpu) -> Resident | Streamed:
-    if shard.reading.thinned:
-        return Streamed(shard.source, shard.reading.reader, scaling, device, shard.first_row)
-    return Resident([scaling.apply(block) for block in shard.reading.blocks], device)
+def _storage(scaling: Scaling, shard: _Shard, device: Device) -> InMemory | Streamed:
+    if shard.scan.thinned:
+        return Streamed(shard.source, shard.scan.reader, scaling, device, shard.first_row)
+    return InMemory.of([scaled(block, scaling) for block in shard.scan.blocks], device)
 
 
-def _mapped(task: Callable[[Block, Cpu], R], sample: Resident | Streamed, device: Cpu) -> list[R]:
-    return list(replace(sample, device=device).map(task))
+def _mapped(task: Task[R], storage: InMemory | Streamed, device: Device) -> list[R]:
+    return list(replace(storage, device=device).map(task))
 
 
 @dataclass(frozen=True)
-class Sharded:
-    cluster: Cluster
-    samples: list[Any]
+class OnDask:
+    cluster: DaskCluster
+    storages: list[Any]
     """A future for each shard."""
 
-    def map(self, task: Callable[[Block, Cpu], R]) -> Iterator[R]:
+    def map(self, task: Task[R]) -> Iterator[R]:
         progress.stage("A pass over the data")
-        futures = [self.cluster.submit(partial(_mapped, task), each) for each in self.samples]
+        futures = [self.cluster.submit(partial(_mapped, task), each) for each in self.storages]
         return chain.from_iterable(self.cluster.results(futures))
 
 
 def _anchored(source: Source) -> Source:
     """With absolute paths, since a worker has a working folder of its own."""
-    members = (
-        replace(each, part=replace(each.part, path=path.absolute()))
-        if (path := each.part.path)
-        else each
-        for each in source.members
-    )
+    parts = [replace(x.part, path=x.part.path and x.part.path.absolute()) for x in source.members]
+    members = (replace(x, part=part) for x, part in zip(source.members, parts, strict=True))
     return replace(source, members=tuple(members))
 
 
 def gather_on(
-    cluster: Cluster, source: Source, reader: Reader, device: Cpu, draws: bool
-) -> tuple[Data, Sample]:
+    cluster: DaskCluster, source: Source, reader: BlockReader, device: Device, draws: bool
+) -> tuple[Scanned, Storage]:
     """The first pass, on the workers.
 
     Rows that collapse into one block come here, since a pass over them is quicker than a message.
@@ -100,14 +93,14 @@ def gather_on(
     places = zip(sources, accumulate((each.rows for each in sources), initial=0), strict=False)
     read = partial(_read, reader, source.rows, reader.budget * cluster.workers)
     shards = [cluster.submit(read, place) for place in places]
-    reading, rows = Reading(reader, source.rows), 0.0
+    scan, rows = Scan(reader, source.rows), 0.0
     for found in cluster.results([cluster.submit(_findings, each) for each in shards]):
-        reading.census += found.census
-        reading.thinned += found.thinned
+        scan.summary += found.summary
+        scan.thinned += found.thinned
         rows += found.rows
     if rows <= reader.batch_rows or (draws and rows * reader.row_bytes <= reader.budget):
         pieces = chain.from_iterable(cluster.results([cluster.submit(_pieces, s) for s in shards]))
-        return hold(Reading.of(pieces, reader, source.rows, float("inf")), device)
-    data = reading.data()
-    prepare = partial(_sample, data.scaling)
-    return data, Sharded(cluster, [cluster.submit(prepare, each) for each in shards])
+        return hold(Scan.of(pieces, reader, source.rows, float("inf")), device)
+    data = scan.finish()
+    prepare = partial(_storage, data.scaling)
+    return data, OnDask(cluster, [cluster.submit(prepare, each) for each in shards])

@@ -1,29 +1,33 @@
 """What one pass over the usable rows finds, and whether a fit can be made of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...data_schema.errors import DataError
-from ...data_schema.rows import LOWER, UPPER
-from ..model.predictors import INTERCEPT, Layout
-from ..numerics.autodiff import Floats
-from .block import Block, each_design, fingerprints
+from ...data_schema.formulas.formula import INTERCEPT
+from ...data_schema.names import no_usable_rows
+from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats
+from ..model.predictors import LinearPredictor
+from ..numerics.arrays import fingerprints
+from .block import Block
+
+_UNDECIDED_IN_DIGEST = 2
+"""Saved fits hold digests that were made with this code for an undecided row."""
 
 
 @dataclass(frozen=True, repr=False)
-class Census:
-    """The censuses of two parts of the data add up to that of both."""
+class DataSummary:
+    """The summaries of two parts of the data add up to that of both."""
 
     rows: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
     count: float = 0.0
-    mass: float = 0.0
-    squared_mass: float = 0.0
-    sides: Floats = field(default_factory=lambda: np.zeros(3))
+    total_weight: float = 0.0
+    squared_weight: float = 0.0
+    chosen: frozenset[int] = frozenset()
+    """The choices that occur."""
     earliest: float = np.inf
     latest: float = 0.0
     digest: int = 0
@@ -31,41 +35,41 @@ class Census:
     content: int = 0
     """A digest of all that a fit reads, and of the rows' places."""
     ranges: dict[str, Floats] = field(default_factory=dict)
-    """For each design, its columns' least and greatest values."""
+    """For each design matrix, its terms' least and greatest values."""
 
     @classmethod
-    def of(cls, block: Block) -> Census:
+    def of(cls, block: Block) -> "DataSummary":
         """`rows` and `left_out` are the reader's to fill in."""
-        n = len(block)
-        outcomes = fingerprints([block.time, block.side.astype(np.int64)], n)
-        users = fingerprints(block.covariates, block.users)[block.user_of_row]
+        n, design, weight = len(block), block.design, block.weight
+        total = float(block.row_weight.sum())
+        codes = np.where(block.choice == UNDECIDED, _UNDECIDED_IN_DIGEST, block.choice)
+        outcomes = fingerprints([block.time, codes.astype(np.int64)], n)
         others = [x for x in (block.count, block.row, block.weight, block.cluster) if x is not None]
-        mass = float(block.mass.sum())
-        ranges = each_design(block.design, lambda x: np.array([x.min(1), x.max(1)]))
+        ranges = [np.array([x.min(1), x.max(1)]) for x in design.matrices]
         return cls(
             count=float(block.count.sum()),
-            mass=mass,
-            squared_mass=mass if block.weight is None else float(block.mass @ block.weight),
-            sides=np.bincount(block.side, block.mass, 3).astype(float),
+            total_weight=total,
+            squared_weight=total if weight is None else float(block.row_weight @ weight),
+            chosen=frozenset(np.flatnonzero(np.bincount(block.choice[block.choice >= 0])).tolist()),
             earliest=float(block.time.min()),
             latest=float(block.time.max()),
             digest=int(outcomes @ np.ceil(block.count).astype(np.uint64)),
-            content=int(fingerprints([outcomes, users, *others], n).sum()),
-            ranges=ranges,
+            content=int(fingerprints([block.keys(), *others], n).sum()),
+            ranges={name: ranges[place] for name, place in design.matrix_of.items()},
         )
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: "DataSummary") -> "DataSummary":
         ranges = self.ranges | other.ranges
         for name in self.ranges.keys() & other.ranges.keys():
             both = np.vstack([self.ranges[name], other.ranges[name]])
             ranges[name] = np.array([both.min(0), both.max(0)])
-        return Census(
+        return DataSummary(
             rows=self.rows + other.rows,
             left_out=self.left_out + other.left_out,
             count=self.count + other.count,
-            mass=self.mass + other.mass,
-            squared_mass=self.squared_mass + other.squared_mass,
-            sides=self.sides + other.sides,
+            total_weight=self.total_weight + other.total_weight,
+            squared_weight=self.squared_weight + other.squared_weight,
+            chosen=self.chosen | other.chosen,
             earliest=min(self.earliest, other.earliest),
             latest=max(self.latest, other.latest),
             digest=(self.digest + other.digest) % 2**64,
@@ -75,33 +79,28 @@ class Census:
 
     def __repr__(self) -> str:
         """A checkpoint knows its data by this, so it holds no sum that rounding could change."""
-        return f"Census(rows={self.rows}, content={self.content:#x})"
+        return f"DataSummary(rows={self.rows}, content={self.content:#x})"
 
     @property
-    def size(self) -> float:
+    def effective_n(self) -> float:
         """Rows of equal weight that would be as informative."""
-        return self.mass**2 / self.squared_mass
+        return self.total_weight**2 / self.squared_weight
 
-    def check(self, layout: Layout) -> None:
-        if not self.mass:
-            reasons = "; ".join(f"{count:,} where {why}" for why, count in self.left_out.items())
-            raise DataError(
-                f"There are no usable rows. Left out: {reasons or 'none; the data is empty'}."
-            )
-        for side, name in ((UPPER, "upper"), (LOWER, "lower")):
-            if not self.sides[side]:
+    def require_estimable(self, predictor: LinearPredictor) -> None:
+        if not self.total_weight:
+            raise no_usable_rows(self.left_out)
+        for choice, name in ((UPPER, "upper"), (LOWER, "lower")):
+            if choice not in self.chosen:
                 raise DataError(
                     f"Only one choice is present: none of the {self.rows:,} usable rows has the "
-                    f"{name} choice in the column {layout.model.choice!r}. A fit needs both."
+                    f"{name} choice in the column {predictor.model.choice!r}. A fit needs both."
                 )
-        for name in filter(self.ranges.__contains__, layout.slices):
-            self._check_varied(name, layout.terms[name])
-        if self.count <= len(layout.names):
-            raise DataError(
-                f"{self.count:g} usable rows are too few for {len(layout.names)} estimates."
-            )
+        for name in filter(self.ranges.__contains__, predictor.slices):
+            self._require_varied(name, predictor.terms[name])
+        if self.count <= (size := len(predictor.names)):
+            raise DataError(f"{self.count:g} usable rows are too few for {size} estimates.")
 
-    def _check_varied(self, name: str, terms: list[str]) -> None:
+    def _require_varied(self, name: str, terms: list[str]) -> None:
         for term, low, high in zip(terms, *self.ranges[name], strict=True):
             if low == high and term != INTERCEPT and (low == 0 or INTERCEPT in terms):
                 raise DataError(

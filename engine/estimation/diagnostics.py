@@ -1,145 +1,157 @@
 """Whether a search ended at an optimum, and which estimates the data does not pin down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..data.block import Block, Scaling
-from ..likelihood.objective import Depth, Sums
-from ..numerics.autodiff import Floats
-from .optimize import FLAT, RUN_AWAY, SETTLED, Objective, Summit, newton_matrix, principal_axes
+from ...data_schema.fit_file import Note, Status
+from ...data_schema.rows import Floats, Mask
+from ...data_schema.spec.parameters import PARAMETERS
+from ..data.scan import Scanned
+from ..likelihood.objective import Objective, Order, Sums
+from ..numerics.linalg import FLAT, principal_axes
+from .information import inverse_information
+from .optimize import SETTLED, Optimum, attempt
+from .problem import Fenced
 
-_VANISHING = ("ndt", "ndt_range", "start_range", "mu1_sd", "lapse")  # Zero is a model of its own.
+_INVOLVED = 1e-3
+"""An estimate belongs to a direction if it moves along it by this share of its usual size."""
+_VAGUE_LINKED, _VAGUE_SHARE, _VAGUE = 1.0, 0.3, 0.5
+"""A coefficient may be running off if its error is over the first, where it has a link; or else
+over both a share of its size and the last, in the units of a scaled covariate."""
+_HOPELESS = 20
+"""With this error under a link, a coefficient has run off already."""
+_PROBE_ERRORS, _LEVEL = 2, 0.01
+"""So many errors away the log-likelihood should fall by 2. A fall under the second is none."""
+_MAX_LINKED_PROBE, _MAX_PROBE, _MAX_PROBE_SIZES = 6, 30, 10
+"""A probe must stay where the model can be computed: under a link, or so far plus so many times
+the coefficient's own size."""
+_SADDLE = -1e-3
+"""A curvature below this, relative to its own size, is upward."""
+_WEAK_VARIANCE = 0.5
+"""On a log scale, this is an estimate that is known to a factor of about two."""
+_WORST_FIRST = tuple(reversed(Status))
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    converged: bool
     bread: Floats
     """The inverse of the information, over what can be estimated."""
-    unsure: np.ndarray
+    unsure: Mask
     """Which estimates get no standard error."""
-    notes: list[str]
+    notes: list[Note]
+
+    def weakly_identified(self, objective: Objective) -> bool:
+        """Whether a parameter under a link is known only roughly.
+
+        One that has come close to zero has next to no slope on its log scale, and may be stuck.
+        """
+        variances = np.diag(self.bread) / objective.per_weight
+        return bool((objective.has_link & (self.unsure | (variances > _WEAK_VARIANCE))).any())
 
 
-def _involved(directions: Floats, scaling: Scaling, sums: Sums) -> np.ndarray:
-    """Which estimates, as shown, move along any of these standardised directions."""
-    axes = principal_axes(sums.outer)[1]
-    typical = np.linalg.norm(scaling.matrix @ axes, axis=1)
-    return np.asarray((abs(scaling.matrix @ directions) > 1e-3 * typical[:, None]).any(1))
+@dataclass(frozen=True)
+class Estimation:
+    objective: Fenced
+    optimum: Optimum
+    diagnosis: Diagnosis
+    log_likelihood: float
+    monte_carlo: Floats | None = None
+    """The covariance that is due to the simulation's random numbers."""
+    simulation: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def converged(self) -> bool:
+        return status_of(self.diagnosis.notes).converged
 
 
-def _flat(scaling: Scaling, sums: Sums, pilot: Block) -> tuple[np.ndarray, list[str]]:
-    """Estimates that can change without changing any row's likelihood."""
-    layout = scaling.layout
-    values, axes = principal_axes(sums.outer)
-    flat = _involved(axes[:, values <= FLAT], scaling, sums) | ~axes.any(1)
-    notes, explained = [], np.zeros_like(flat)
-    for name, at in layout.slices.items():
-        if flat[at].any() and name in pilot.design:
-            values, axes = principal_axes(pilot.design[name] @ pilot.design[name].T)
-            directions = np.zeros((len(flat), (values <= 10 * FLAT).sum()))
-            directions[at] = axes[:, values <= 10 * FLAT]
-            size = np.linalg.norm(scaling.matrix[at, at] @ axes, axis=1)
-            explained[at] = (abs(scaling.matrix @ directions)[at] > 1e-3 * size[:, None]).any(1)
-            if explained[at].any():
-                named = _names(layout.names[at], explained[at])
-                notes.append(f"These covariates are collinear, so drop one: {named}.")
-    if (flat & ~explained).any():
-        notes.append(
-            f"Not identified, since other values fit exactly as well: "
-            f"{_names(layout.names, flat & ~explained)}. Fix one of these at a number."
-        )
-    return flat | explained, notes
+def status_of(notes: list[Note]) -> Status:
+    """The worst one that is among the notes' codes."""
+    codes = {note.code for note in notes}
+    return next((status for status in _WORST_FIRST if status in codes), Status.CONVERGED)
 
 
-def _names(names: list[str], chosen: np.ndarray) -> str:
+def _names(names: list[str], chosen: Mask) -> str:
     return ", ".join(name for name, yes in zip(names, chosen, strict=True) if yes)
 
 
-def _running_off(
-    objective: Objective, summit: Summit, bread: Floats
-) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients along which the likelihood does not fall: those bound for zero, and the rest."""
-    layout, theta, per_mass = objective.layout, summit.theta, objective.size / objective.mass
-    errors = np.sqrt(np.diag(bread) / per_mass)
-    vanishing, endless = np.zeros((2, len(theta)), bool)
-    for j in np.flatnonzero(
-        errors > np.where(layout.curved, 1.0, np.maximum(0.3 * abs(theta), 0.5))
-    ):
-        step = bread[:, j] / per_mass / errors[j] * 2
-        step *= min(
+def _flat_in(moments: Floats, to_beta: Floats, flat: float) -> Mask:
+    """Which coefficients, as given, move along a direction in which the moments vanish."""
+    values, axes = principal_axes(moments)
+    moves = to_beta @ axes
+    involved = abs(moves[:, values <= flat]) > _INVOLVED * np.linalg.norm(moves, axis=1)[:, None]
+    return np.asarray(involved.any(1) | ~axes.any(1))
+
+
+def _flat(data: Scanned, sums: Sums) -> tuple[Mask, list[Note]]:
+    """Estimates that can change without changing any row's likelihood."""
+    predictor, to_beta, design = data.scaling.predictor, data.scaling.matrix, data.pilot.design
+    flat = _flat_in(sums.tempered_outer, to_beta, FLAT)
+    notes, collinear = [], np.zeros_like(flat)
+    for name, at in predictor.slices.items():
+        if flat[at].any() and name in design:
+            collinear[at] = _flat_in(design[name] @ design[name].T, to_beta[at, at], 10 * FLAT)
+            if named := _names(predictor.names[at], collinear[at]):
+                notes.append(f"These covariates are collinear, so drop one: {named}.")
+    if named := _names(predictor.names, flat & ~collinear):
+        notes.append(
+            f"Not identified, since other values fit exactly as well: {named}. "
+            "Fix one of these at a number."
+        )
+    return flat | collinear, [Note(Status.NOT_IDENTIFIED, text) for text in notes]
+
+
+def _running_off(objective: Objective, optimum: Optimum, bread: Floats) -> Mask:
+    """Coefficients along whose profile the likelihood does not fall, on one side or the other."""
+    theta, linked, covariance = optimum.theta, objective.has_link, bread / objective.per_weight
+    errors, running = np.sqrt(np.diag(covariance)), np.zeros(len(theta), bool)
+    suspect = np.where(linked, _VAGUE_LINKED, np.maximum(_VAGUE_SHARE * abs(theta), _VAGUE))
+    for j in np.flatnonzero(errors > suspect):
+        step = _PROBE_ERRORS * covariance[:, j] / errors[j]
+        step /= max(
             1.0,
-            6 / abs(step[layout.curved]).max(initial=1e-300),
-            (30 + 10 * abs(theta[j])) / abs(step[j]),
+            abs(step[linked]).max(initial=0) / _MAX_LINKED_PROBE,
+            abs(step[j]) / (_MAX_PROBE + _MAX_PROBE_SIZES * abs(theta[j])),
         )
-        probes = (objective.attempt(theta + sign * step, Depth.VALUE) for sign in (-1, 1))
-        drops = (summit.sums.value - there.value for there in probes if there)
-        if (layout.curved[j] and errors[j] > 20) or any(drop * per_mass < 0.01 for drop in drops):
-            (vanishing if layout.owners[j] in _VANISHING else endless)[j] = True
-    return vanishing, endless
+        probes = (attempt(objective, theta + sign * step, Order.VALUE) for sign in (-1, 1))
+        falls = ((optimum.sums.value - x.value) * objective.per_weight for x in probes if x)
+        running[j] = (linked[j] and errors[j] > _HOPELESS) or any(x < _LEVEL for x in falls)
+    return running
 
 
-def diagnose(objective: Objective, summit: Summit, scaling: Scaling, pilot: Block) -> Diagnosis:
-    sums, layout = summit.sums, scaling.layout
-    flat, notes = _flat(scaling, sums, pilot)
-    bread = newton_matrix(sums)
-    vanishing, endless = _running_off(objective, summit, bread)
-    if vanishing.any():  # The others' errors are those of the model without it.
-        kept = np.outer(~vanishing, ~vanishing)
-        sums = Sums(
-            sums.value,
-            sums.decided,
-            sums.gradient,
-            sums.outer * kept,
-            sums.information * kept,
-            sums.meat,
-        )
-        bread = newton_matrix(sums)
-        notes.append(
-            "Runs off to its limit of zero, so the model fits as well without it: "
-            f"{_names(layout.names, vanishing)}."
-        )
-    if (endless := endless & ~flat).any():
-        notes.append(
-            f"Runs off to a limit, since the likelihood does not fall along it: "
-            f"{_names(layout.names, endless)}. Fix it at a number, or simplify the model."
-        )
-    if run_away := sums.decided < RUN_AWAY * objective.mass:
-        notes.append(
+def _is_peak(sums: Sums, bread: Floats) -> bool:
+    """With very few distinct rows, the scores can miss a direction in which there is curvature."""
+    values, axes = principal_axes(sums.tempered_outer)
+    missed = axes[:, values <= FLAT]
+    blind = abs(np.diag(missed.T @ sums.information @ missed)).max(initial=0) > 0.5
+    return bool(np.linalg.eigvals(bread @ sums.information).real.min() > _SADDLE and not blind)
+
+
+def diagnose(objective: Fenced, optimum: Optimum, data: Scanned) -> Diagnosis:
+    sums, predictor = optimum.sums, data.scaling.predictor
+    (unsure, notes), bread = _flat(data, sums), inverse_information(sums)
+    running = _running_off(objective, optimum, bread)
+    vanishing = running & [PARAMETERS[name].can_vanish for name in predictor.owners]
+    endless = running & ~vanishing & ~unsure
+    if named := _names(predictor.names, vanishing):
+        kept = np.outer(~vanishing, ~vanishing)  # The others' errors are those without it.
+        sums = Sums(*sums[:3], sums.tempered_outer * kept, sums.information * kept)
+        bread = inverse_information(sums)
+        text = f"Runs off to its limit of zero, so the model fits as well without it: {named}."
+        notes.append(Note(Status.AT_ZERO, text))
+    if named := _names(predictor.names, endless):
+        text = f"Runs off to a limit, since the likelihood does not fall along it: {named}."
+        notes.append(Note(Status.RUNS_OFF, f"{text} Fix it at a number, or simplify the model."))
+    unsure |= data.scaling.matrix[:, vanishing | endless].any(1)
+    if objective.few_decide(sums):
+        text = (
             "The estimates run off to a model in which under 1% would decide within the window. "
             "Widen the window, use a deadline, or simplify the model."
         )
-    peak = np.linalg.eigvals(bread @ sums.information).real.min() > -1e-3
-    # With very few distinct rows, scores can miss a direction in which the likelihood does curve.
-    values, axes = principal_axes(sums.outer)
-    missed = axes[:, values <= FLAT]
-    blind = abs(np.diag(missed.T @ sums.information @ missed)).max(initial=0) > 0.5
-    settled = summit.distance < SETTLED and peak and not blind
-    if not (settled or run_away or endless.any()):
-        notes.append(
-            "The search did not reach an optimum. Try [initial] values, or a simpler model."
-        )
-    lost = np.zeros(len(flat), bool)
-    for j in np.flatnonzero(vanishing | endless):
-        lost |= abs(scaling.matrix[:, j]) > 0
-    converged = bool(settled and not run_away and not endless.any())
-    return Diagnosis(
-        converged, bread, flat | lost | run_away | (not settled and not endless.any()), notes
-    )
-
-
-def vague(objective: Objective, diagnosis: Diagnosis) -> bool:
-    """Whether a positive parameter is known to no better than a factor of two or so.
-
-    One that has come close to zero has next to no slope on its log scale, and may be stuck there.
-    """
-    variances = np.diag(diagnosis.bread) * objective.mass / objective.size
-    return bool((objective.layout.curved & (diagnosis.unsure | (variances > 0.5))).any())
-
-
-def misfit(sums: Sums, size: float) -> bool:
-    """Whether the scores' spread is far from the curvature, as it is when a model fits poorly."""
-    ratios = np.linalg.eigvals(newton_matrix(sums) @ sums.outer).real
-    ratios = ratios[ratios > 1e-6]
-    return bool(abs(np.log(ratios)).max(initial=0) > 0.25 + 12 * np.sqrt(len(ratios) / size))
+        notes.append(Note(Status.FEW_DECIDE, text))
+        unsure[:] = True
+    elif not (endless.any() or (optimum.distance < SETTLED and _is_peak(sums, bread))):
+        text = "The search did not reach an optimum. Try [initial] values, or a simpler model."
+        notes.append(Note(Status.NOT_CONVERGED, text))
+        unsure[:] = True
+    return Diagnosis(bread, unsure, notes)

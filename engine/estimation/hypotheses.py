@@ -1,26 +1,51 @@
 """Wald and likelihood-ratio tests."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ...data_schema.checks import require_number
 from ...data_schema.errors import ModelError
 from ...data_schema.fit_file import FitRecord
+from ...data_schema.formulas.formula import INTERCEPT
 from ...data_schema.names import suggestion
-from .optimize import principal_axes
+from ...data_schema.rows import EXPOSURE, Floats
+from ...data_schema.spec.model import FIRST_STAGE
+from ..numerics.linalg import principal_axes
+from .nesting import CONSTANT, combination, is_nested
+
+_SINGULAR = 1e-12
+"""An eigenvalue of the estimates' correlations below this is zero."""
+_SHORTFALL = 0.1
+"""By rounding, and by a spread that has not quite reached zero, the larger of two nested models
+can seem to fit worse by up to this much in twice the log-likelihood."""
 
 
-class ChiSquareTest(NamedTuple):
+class _Figures(NamedTuple):
     statistic: float
     df: int
     pvalue: float
 
 
-def _test(statistic: float, df: int) -> ChiSquareTest:
-    from scipy.special import chdtrc
+class ChiSquareTest(_Figures):
+    """The tuple (statistic, df, pvalue), with the hypothesis that was tested as `null`."""
 
-    return ChiSquareTest(float(statistic), df, float(chdtrc(df, max(statistic, 0.0))))
+    null: str = ""
+
+    @classmethod
+    def of(cls, statistic: float, df: int, null: str) -> Self:
+        from scipy.special import chdtrc
+
+        test = cls(float(statistic), df, float(chdtrc(df, statistic)))
+        test.null = null
+        return test
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, null={self.null!r})"
 
 
 def rank(record: FitRecord) -> int:
@@ -28,73 +53,104 @@ def rank(record: FitRecord) -> int:
     if all(e.se is not None for e in record.estimates.values()):
         return len(record.estimates)
     covariance = np.array(record.covariance)
-    return int((principal_axes(covariance)[0] > 1e-13).sum() + (np.diag(covariance) == 0).sum())
+    return int((principal_axes(covariance)[0] > _SINGULAR).sum() + (np.diag(covariance) == 0).sum())
 
 
-def _expand(name: str, names: list[str]) -> list[str]:
-    terms = [n for n in names if n.startswith(f"{name}.") and n != f"{name}.Intercept"]
-    if name not in names and not terms:
-        raise ModelError(f"There is no estimate {name!r}. {suggestion(name, names, 'estimates')}")
-    return terms or [name]
+def _terms(name: str, record: FitRecord) -> list[str]:
+    """The estimates that a name stands for: its own, or a parameter's but for the intercept."""
+    if name in record.estimates:
+        return [name]
+    if name not in record.model.free:
+        hint = suggestion(name, record.estimates, "estimates")
+        raise ModelError(f"There is no estimate {name!r}. {hint}")
+    return [f"{name}.{term}" for term in record.encoder.terms[name] if term != INTERCEPT]
+
+
+def _restrictions(name: str, record: FitRecord) -> list[dict[str, float]]:
+    """The sums of estimates that a name stands for. A parameter's say that it does not vary.
+
+    Without an intercept, the levels of a factor may make up a constant between them. They then
+    have to be equal, and not zero.
+    """
+    terms, design = _terms(name, record), record.encoder.design
+    if name in record.estimates or INTERCEPT in record.encoder.terms[name]:
+        return [{term: 1.0} for term in terms]
+    constant = combination([CONSTANT], design, name, design)
+    shares = np.zeros(len(terms)) if constant is None else constant[:, 0].round(9)
+    base = int(np.argmax(shares != 0))
+    return [
+        {term: 1.0} | ({terms[base]: -share / shares[base]} if share else {})
+        for j, (term, share) in enumerate(zip(terms, shares, strict=True))
+        if not (share and j == base)
+    ]
+
+
+def _equation(row: Floats, names: list[str], value: float) -> str:
+    sums = (f"{row[j]:+g} {names[j]}" for j in np.argsort(row < 0, kind="stable") if row[j])
+    text = " ".join(re.sub(r"^([+-])(1 )?", r"\1 ", each) for each in sums)
+    return f"{text.removeprefix('+ ')} = {value + 0.0:g}"
 
 
 def wald(
-    record: FitRecord, null: str | Sequence[str] | Mapping[str, float], contrast: Any
+    record: FitRecord, null: str | Sequence[str] | Mapping[str, float], contrast: ArrayLike | None
 ) -> ChiSquareTest:
-    names = list(record.estimates)
-    given = (
-        null
-        if isinstance(null, Mapping)
-        else dict.fromkeys([null] if isinstance(null, str) else null, 0.0)
-    )
-    values = {term: value for name, value in given.items() for term in _expand(name, names)}
-    if unsure := [name for name in values if record.estimates[name].se is None]:
+    if not isinstance(null, Mapping):
+        null = dict.fromkeys([null] if isinstance(null, str) else null, 0.0)
+    for name, value in null.items():
+        require_number(f"The value of {name}", value, -math.inf)
+    if contrast is None:
+        pairs = [(sums, x) for name, x in null.items() for sums in _restrictions(name, record)]
+    else:
+        pairs = [({term: 1.0}, x) for name, x in null.items() for term in _terms(name, record)]
+    names = list(dict.fromkeys(name for sums, _ in pairs for name in sums))
+    if unsure := [name for name in names if record.estimates[name].se is None]:
         raise ModelError(f"There is no test of {', '.join(unsure)}, which has no standard error.")
-    at = [names.index(name) for name in values]
-    matrix = np.eye(len(at)) if contrast is None else np.atleast_2d(np.asarray(contrast, float))
-    if not at or matrix.shape[1:] != (len(at),):
+    mixing = np.eye(len(pairs)) if contrast is None else np.atleast_2d(np.asarray(contrast, float))
+    if not (pairs and mixing.shape[1:] == (len(pairs),) and mixing.any()):
         raise ModelError("A Wald test needs estimates, and a column of its contrast for each.")
-    gap = matrix @ [record.estimates[name].value - value for name, value in values.items()]
+    matrix = mixing @ [[sums.get(name, 0.0) for name in names] for sums, _ in pairs]
+    values = mixing @ [value for _, value in pairs]
+    gap = matrix @ [record.estimates[name].value for name in names] - values
+    at = [list(record.estimates).index(name) for name in names]
     sizes, axes = principal_axes(matrix @ np.array(record.covariance)[np.ix_(at, at)] @ matrix.T)
-    kept = sizes > 1e-12
-    return _test(((gap @ axes[:, kept]) ** 2 / sizes[kept]).sum(), int(kept.sum()))
+    kept = sizes > _SINGULAR
+    stated = ", ".join(_equation(row, names, x) for row, x in zip(matrix, values, strict=True))
+    statistic = ((gap @ axes[:, kept]) ** 2 / sizes[kept]).sum()
+    return ChiSquareTest.of(statistic, int(kept.sum()), stated)
 
 
-def _nested(small: FitRecord, large: FitRecord) -> bool:
-    """Whether the small model is the large one with coefficients fixed, as far as names show."""
-    a, b = small.encoder.model, large.encoder.model
-    if a.exposure not in (0, b.exposure) or (a.uses("collapse") and a.bound_shape != b.bound_shape):
-        return False
-    for name, given in a.parameters.items():
-        if name in b.free:
-            terms = small.encoder.terms.get(name, ["Intercept"] * (given != 0))
-            wider = large.encoder.terms[name]
-            # Dummies for every level of a factor hold an intercept between them.
-            implied = (
-                {"Intercept"} if any("[" in term and "[T." not in term for term in wider) else set()
-            )
-            if not set(terms) <= set(wider) | implied:
-                return False
-        elif given != b.parameters[name]:
-            return False
-    return True
+def _obstacle(small: FitRecord, large: FitRecord) -> str | None:
+    """Why twice the gain in log-likelihood would not follow a chi-square law."""
+    a, b = small.model, large.model
+    if small.weighted or large.weighted:
+        return "a fit has weights; use a Wald test"
+    if a.cluster or b.cluster:
+        return "a fit has clusters; use a Wald test"
+    if a.step != b.step:
+        return "the fits are on different clocks"
+    if (small.data_digest, a.window, a.deadline) != (large.data_digest, b.window, b.deadline):
+        return "the fits are of different rows"
+    if not (small.converged and large.converged):
+        return "a fit did not converge"
+    if {small.method, large.method} != {"exact"}:
+        return "a fit is not by the exact method"
+    if rank(small) == rank(large) or not is_nested(small.encoder, large.encoder):
+        return "neither model is nested in the other"
+    if 2 * (small.log_likelihood - large.log_likelihood) > _SHORTFALL:
+        return (
+            "the larger model fits worse, so it is at a local optimum or its covariates differ; "
+            "give it the smaller one's estimates as initial values"
+        )
+    return None
 
 
 def likelihood_ratio(first: FitRecord, second: FitRecord) -> ChiSquareTest:
     small, large = sorted((first, second), key=rank)
-    a, b = small.encoder.model, large.encoder.model
-    reasons = {
-        "a fit has weights; use a Wald test": small.weighted or large.weighted,
-        "a fit has clusters; use a Wald test": bool(a.cluster or b.cluster),
-        "the fits are on different clocks": a.step != b.step,
-        "the fits are of different rows": (small.data_digest, a.window, a.deadline)
-        != (large.data_digest, b.window, b.deadline),
-        "a fit did not converge": not (small.converged and large.converged),
-        "a fit is not by the exact method": {small.method, large.method} != {"exact"},
-        "neither model is nested in the other": rank(small) == rank(large)
-        or not _nested(small, large),
-    }
-    for reason, holds in reasons.items():
-        if holds:
-            raise ModelError(f"There is no likelihood-ratio test: {reason}.")
-    return _test(2 * (large.log_likelihood - small.log_likelihood), rank(large) - rank(small))
+    if reason := _obstacle(small, large):
+        raise ModelError(f"There is no likelihood-ratio test: {reason}.")
+    a, b = ({**x.model.parameters, EXPOSURE: x.model.exposure} for x in (small, large))
+    idle = () if small.model.two_stage else FIRST_STAGE
+    differing = [name for name in a if a[name] != b[name] and name not in idle]
+    null = ", ".join(f"{k} {a[k]}" if k in small.model.free else f"{k} = {a[k]}" for k in differing)
+    statistic = max(2 * (large.log_likelihood - small.log_likelihood), 0.0)
+    return ChiSquareTest.of(statistic, rank(large) - rank(small), null)

@@ -1,258 +1,220 @@
-"""The search for a maximum: SciPy's optimisers in whitened coordinates, then Newton steps."""
+"""The one loop that maximises a likelihood: a trust region around a quadratic model.
 
-from __future__ import annotations
+The model's curvature starts as the scores' outer product (BHHH), or as a Hessian that is known,
+and BFGS corrects it by every step. Nelder-Mead can propose the steps instead. Distances are in
+standard errors, so no tolerance depends on the units of the data or on how many rows there are.
+"""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...kernels.process import Care
-from ..data.storage import Sample
-from ..families.diffusion.family import Exact
-from ..likelihood.objective import Depth, Summation, Sums
-from ..model.parameters import InfeasibleError
-from ..model.predictors import Layout
-from ..numerics.autodiff import Floats
-from ..observation.mixture import Law
+from ...data_schema.rows import Floats, Mask
+from ..likelihood.objective import Order, Sums
+from ..numerics.arithmetic import InfeasibleError
+from ..numerics.linalg import whitener
 from ..runtime import progress
+from .information import positive_information
 
 OPTIMIZERS = ("bfgs", "nelder-mead")
-RUN_AWAY = 0.01
-"""Under a window, a model in which a smaller share decides in time is never the optimum."""
-FLAT = 1e-9
-"""An eigenvalue of the scores' correlations below which a direction is not identified."""
 SETTLED = 0.02
 """Standard errors from the optimum, within which a search has converged."""
-_LEAP = 2.5  # The most that a log, logit or tanh coefficient moves in one round.
-
-Penalty = Callable[[Floats], tuple[float, Floats]]
-
-
-class KnownSummit(Exception):
-    """Ends a climb that has nothing new to find."""
-
-
-class _Stuck(Exception):
-    """Ends a round."""
-
-
-@dataclass(frozen=True)
-class Objective:
-    sample: Sample
-    layout: Layout
-    law: Law
-    mass: float
-    size: float
-    """The effective number of rows, which turns distances into standard errors."""
-    penalty: Penalty | None = None
-    """Taken off the mean log-likelihood, with its gradient."""
-    known: Sequence[Summit] = ()
-    """Summits that have been climbed already. Reaching the slopes of one raises `KnownSummit`."""
-
-    def __call__(self, theta: Floats, depth: Depth) -> Sums:
-        sums = reduce(add, self.sample.map(Summation(self.layout, self.law, theta, depth)))
-        if sums.decided < RUN_AWAY / 2 * self.mass:
-            raise InfeasibleError("almost nobody would decide within the window")
-        if depth and any(summit.surrounds(theta, sums, self.mass) for summit in self.known):
-            raise KnownSummit
-        if self.penalty is None:
-            return sums
-        cost, slope = self.penalty(theta)
-        return replace(
-            sums, value=sums.value - cost * self.mass, gradient=sums.gradient - slope * self.mass
-        )
-
-    def taking(self, care: Care) -> Objective:
-        return replace(self, law=self.law.taking(care)) if isinstance(self.law, Exact) else self
-
-    def attempt(self, theta: Floats, depth: Depth) -> Sums | None:
-        try:
-            return self(theta, depth)
-        except InfeasibleError:
-            return None
+_MAX_STEPS, _PATIENCE = 400, 8
+"""A search gives up after so many steps, or after so many in a row that make no headway."""
+_FIRST_RADIUS = 1.0
+"""Of the trust region, in standard deviations of one row's score. A coefficient under a link also
+counts its own move, since its scores vanish near a limit and would otherwise license a leap."""
+_LEAP = 2.5
+"""However large the region, no coefficient under a link moves further in one step."""
+_POOR, _GOOD = 0.25, 0.75
+"""The region shrinks or grows where a step gains under or over these shares of what it promised."""
+_FAR = 2e-4
+"""After a step that promises more than this for each row, the outer product is computed afresh."""
+_TRUSTED = 20
+"""It is of no use where it is out by this factor, as it is for a grossly wrong model."""
+_REMEMBERED = 4
+"""Steps whose curvature is carried over to a fresh outer product."""
+_NOISE, _NOISE_PER_ROW = 1e-3, 1e-8
+"""A change in the log-likelihood below their sum may be rounding, so gradients measure it."""
+_MAX_HESSIANS, _STALE = 12, 0.1
+"""A Hessian serves within so many standard errors of where it was taken."""
+_SIMPLEX_EVALUATIONS, _WIDEST_SIMPLEX = 30, 0.5
+"""Nelder-Mead gets so many evaluations for each vertex, before its coordinates are renewed."""
 
 
-def principal_axes(outer: Floats) -> tuple[Floats, Floats]:
-    """Eigenvalues of the scores' correlations, and the axes in the coefficients' own units."""
-    scale = np.sqrt(np.diag(outer))
-    scale = np.where(scale > 1e-12 * scale.max(), scale, np.inf)
-    values, vectors = np.linalg.eigh(outer / scale / scale[:, None])
-    return values, vectors / scale[:, None]
+class Target(Protocol):
+    """What the optimiser knows of a likelihood. It may raise `InfeasibleError` anywhere."""
+
+    @property
+    def total_weight(self) -> float: ...
+    @property
+    def per_weight(self) -> float: ...
+    @property
+    def has_link(self) -> Mask: ...
+    def __call__(self, theta: Floats, order: Order) -> Sums: ...
 
 
-def whitener(outer: Floats, damping: float) -> Floats:
-    """Columns along which one row's log-likelihood has about unit curvature."""
-    values, axes = principal_axes(outer)
-    return axes[:, values > FLAT] / np.sqrt(values[values > FLAT] + damping)
-
-
-def _round(
-    objective: Objective,
-    theta: Floats,
-    here: Sums,
-    basis: Floats,
-    optimizer: str,
-    far: bool,
-    within: float,
-) -> Floats:
-    """Run the optimiser in the coordinates `basis`, and return the best point that it met."""
-    from scipy.optimize import minimize
-
-    best, bfgs = (here.value, theta), optimizer == "bfgs"
-    error, n = 1 / np.sqrt(objective.size), basis.shape[1]
-
-    idle = 0
-
-    def loss(x: Floats) -> Any:
-        nonlocal best, idle
-        idle += 1
-        if bfgs and idle > 8:  # The line search is stuck at a wall, or in rounding noise.
-            raise _Stuck
-        step = basis @ x
-        sums: Sums | None = here
-        if x.any():
-            sane = abs(step[objective.layout.curved]).max(initial=0) < _LEAP
-            sums = objective.attempt(theta + step, Depth(bfgs)) if sane else None
-            progress.tick(0.0)
-        # Outside the model's domain, and over a cliff, there is a wall of moderate height.
-        value = np.inf if sums is None else (here.value - sums.value) / objective.mass
-        wall = 10 * (x @ x)
-        if sums is None or value > wall + 1e-6:
-            return (wall, 20 * x) if bfgs else wall
-        if sums.value > best[0] + 1e-5 * objective.mass / objective.size:
-            idle = 0
-        best = max(best, (sums.value, theta + step), key=lambda point: point[0])
-        return (value, basis.T @ sums.gradient / -objective.mass) if bfgs else value
-
-    if bfgs:
-        options = {
-            "gtol": 0.2 * within * error,
-            "norm": 2,
-            "maxiter": 5 if far else 12 + 2 * n,
-            "xrtol": 1e-7,
-        }
-        with suppress(_Stuck):
-            minimize(loss, np.zeros(n), jac=True, method="BFGS", options=options)
-    else:
-        reach = min(np.linalg.norm(basis.T @ here.gradient) / objective.mass, 0.5)
-        simplex = np.vstack([np.zeros(n), np.eye(n) * max(reach, error)])
-        options = {
-            "initial_simplex": simplex,
-            "adaptive": n > 2,
-            "maxfev": (12 if far else 100) * (n + 2),
-        }
-        options |= {"xatol": max(0.2 * within * error, reach / 100), "fatol": np.inf}
-        minimize(loss, np.zeros(n), method="Nelder-Mead", options=options)
-    return best[1]
-
-
-def climb(
-    objective: Objective,
-    theta: Floats,
-    optimizer: str,
-    within: float = 0.05,
-) -> Floats:
-    """Go uphill until the optimum is about `within` standard errors away, or no headway is made.
-
-    The coordinates are whitened afresh in each round, by the outer product of the scores.
-    """
-    previous, steepness, damping, slow = -np.inf, np.inf, 0.05, 0
-    for _ in range(40):
-        here = objective(theta, Depth.OUTER)
-        outer = here.outer / objective.mass
-        slope = np.linalg.norm(whitener(outer, 0.0).T @ here.gradient) / objective.mass
-        gain = (here.value - previous) * objective.size / objective.mass
-        slow = slow + 1 if gain < within**2 else 0
-        if (
-            slope * np.sqrt(objective.size) < within
-            or slow > 1
-            or here.decided < RUN_AWAY * objective.mass
-        ):
-            break
-        damping = min(damping, slope**2 / 4) if slow == 0 else 0.05
-        # A parameter near zero has scores near zero, which must not license a leap.
-        basis = whitener(outer + np.diag(objective.layout.curved) * min(slope, 1.0) ** 2, damping)
-        # Short rounds while whitening afresh pays; a long one lets BFGS learn what it misses.
-        far, steepness = bool(gain > 2e-4 * objective.size or slope < steepness / 2), slope
-        theta, previous, damping = (
-            _round(objective, theta, here, basis, optimizer, far, within),
-            here.value,
-            damping / 3,
-        )
-    return theta
-
-
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     theta: Floats
     sums: Sums
-    """Its matrices may be those of a point a small fraction of a standard error away."""
+    """Those of a point that is, at most, a small fraction of a standard error away."""
     distance: float
-    """Standard errors to the optimum, by Newton's estimate."""
-
-    def surrounds(self, theta: Floats, sums: Sums, mass: float) -> bool:
-        """Whether the height and slope at a point are those of this summit's own parabola."""
-        away = theta - self.theta
-        drop = away @ self.sums.information @ away / 2
-        errors = self.sums.value - sums.value - drop, sums.gradient @ away / 2 + drop
-        return bool(max(map(abs, errors)) < 0.4 * drop < 0.01 * mass)
+    """Standard errors to the true optimum, by the quadratic model."""
 
 
-def _curvatures(sums: Sums) -> tuple[Floats, Floats]:
-    """The information's principal values and axes, in units of the scores' own spread."""
-    basis = whitener(sums.outer, 0.0)
-    values, vectors = np.linalg.eigh(basis.T @ sums.information @ basis)
-    return values, basis @ vectors
+def attempt(target: Target, theta: Floats, order: Order) -> Sums | None:
+    try:
+        return target(theta, order)
+    except InfeasibleError:
+        return None
 
 
-def newton_matrix(sums: Sums) -> Floats:
-    """The inverse of the information, over the identified directions, with any saddle turned up."""
-    values, axes = _curvatures(sums)
-    return np.asarray(axes / np.maximum(abs(values), 1e-6) @ axes.T)
+def maximize(
+    target: Target,
+    theta: Floats,
+    tolerance: float,
+    method: str = "bfgs",
+    known: Sums | None = None,
+    stop: Callable[[Floats, Sums], bool] | None = None,
+) -> Optimum:
+    """Go uphill until the optimum is within `tolerance` standard errors, or no headway is made.
 
-
-def cautious(sums: Sums) -> Sums:
-    """In each direction, no more curvature than the scores' own spread vouches for.
-
-    A rough likelihood, such as a simulated one, can have a sharp little peak on a flat ridge.
+    `known` holds the curvature near the start, if it has been computed. The search also ends at
+    any point for which `stop` is true.
     """
-    values, axes = _curvatures(sums)
-    axes = sums.outer @ axes
-    return replace(sums, information=axes * np.minimum(values, 1.0) @ axes.T)
+    here = target(theta, Order.GRADIENT if known else Order.OUTER)
+    model = _Quadratic(target, known or here)
+    radius, last, idle = _FIRST_RADIUS, np.inf, 0
+    for _ in range(_MAX_STEPS):
+        distance = model.distance(here.gradient)
+        if idle == _PATIENCE or last / 3 < distance < SETTLED or (stop and stop(theta, here)):
+            break
+        step = model.step(here.gradient, radius)
+        # Convergence is superlinear, so the last step is too short to need checking.
+        remaining = distance * min(3 * distance / last, 1.0) if last < np.inf else distance
+        if remaining < tolerance:
+            short = model.leap(step) < SETTLED
+            return Optimum(theta + step if short else theta, here, remaining)
+        if method == "nelder-mead":
+            step = _nelder_mead(target, theta, here, model, tolerance)
+        promised = model.gain(here.gradient, step)
+        far = promised > _FAR * target.total_weight or (not known and distance < last / 2)
+        there = attempt(target, theta + step, Order.OUTER if far else Order.GRADIENT)
+        progress.tick(0.0)
+        gain = -np.inf if there is None else _gain(target, here, there, step)
+        if gain < _POOR * promised:
+            radius = model.length(step) / 4
+        elif gain > _GOOD * promised:
+            radius = max(radius, 2 * model.length(step))
+        headway = 2 * gain * target.per_weight > max(tolerance, SETTLED / 2) ** 2
+        idle = 0 if headway or distance < last / 2 < np.inf else idle + 1
+        if there is not None and gain > 0:
+            model.learn(step, here, there)
+            theta, here, last = theta + step, there, distance
+    return Optimum(theta, here, distance)
 
 
-def polish(objective: Objective, theta: Floats, goal: float = 1e-7) -> Summit:
-    """Newton steps on the gradient, since the log-likelihood's rounding hides the last digits."""
-    per_mass, precise = objective.size / objective.mass, objective.taking(Care.PRECISE)
-    curvature, here = objective(theta, Depth.HESSIAN), precise(theta, Depth.GRADIENT)
-    noise = 1e-3 / per_mass + 1e-8 * objective.mass
-    travelled, last, refreshed = 0.0, np.inf, 0
-    while True:
-        step = newton_matrix(curvature) @ here.gradient
-        distance = float(np.sqrt(abs(step @ here.gradient) * per_mass))
-        stalled, stale = distance > last / 3, travelled > 0.1
-        if refreshed == 12 or (not stale and (distance < goal or (stalled and distance < SETTLED))):
+def refine(target: Target, precise: Target, theta: Floats, tolerance: float) -> Optimum:
+    """Finish a search with the true Hessian, which the result then holds."""
+    for _ in range(_MAX_HESSIANS):
+        known = target(theta, Order.HESSIAN)
+        end, sums, distance = maximize(precise, theta, tolerance, known=known)
+        moved, theta = end - theta, end
+        if abs(moved @ known.information @ moved) * target.per_weight < _STALE**2:
             break
-        if stalled or (stale and distance < 0.05):
-            curvature = objective(theta, Depth.HESSIAN)
-            travelled, last, refreshed = 0.0, np.inf, refreshed + 1
-            continue
-        step *= min(1.0, 1.0 / abs(step[objective.layout.curved]).max(initial=1e-300))
-        if not stale and distance < last < np.inf and distance**2 / last < goal / 10:
-            theta, distance = theta + step, distance**2 / last  # Too short to need checking.
-            break
-        for share in (1.0, 0.4, 0.1, 0.01):
-            there = precise.attempt(theta + share * step, Depth.GRADIENT)
-            if there and there.value > here.value - noise:
-                theta, here, travelled = theta + share * step, there, travelled + share * distance
-                break
+    sums = known._replace(value=sums.value, gradient=sums.gradient, decided=sums.decided)
+    return Optimum(theta, sums, distance)
+
+
+def _gain(target: Target, here: Sums, there: Sums, step: Floats) -> float:
+    gain = there.value - here.value
+    if abs(gain) > _NOISE / target.per_weight + _NOISE_PER_ROW * target.total_weight:
+        return gain
+    return float(step @ (here.gradient + there.gradient)) / 2
+
+
+class _Quadratic:
+    """The model of the likelihood around the current point. Flat directions are never moved in."""
+
+    def __init__(self, target: Target, sums: Sums) -> None:
+        self.target = target
+        self.history: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED)
+        self._restart(sums)
+
+    def _restart(self, sums: Sums) -> None:
+        spreads = np.diag(sums.tempered_outer) / self.target.total_weight
+        self.scale = np.sqrt(spreads + self.target.has_link)
+        known = len(sums.information) > 0
+        self.information = positive_information(sums) if known else sums.tempered_outer
+        self._correct(self.history)
+
+    def _correct(self, steps: Iterable[tuple[Floats, Floats]]) -> None:
+        """BFGS: make the model give each step the fall in gradient that it really had."""
+        for step, fall in steps:
+            expected = self.information @ step
+            if step @ expected > 0:
+                # Powell's damping keeps the model concave where the likelihood is not.
+                ratio = step @ fall / (step @ expected)
+                fall = fall if ratio > 0.2 else expected + (fall - expected) * 0.8 / (1 - ratio)
+                change = np.outer(fall, fall / (step @ fall))
+                self.information = self.information + change
+                self.information -= np.outer(expected, expected / (step @ expected))
+        self.axes = whitener(self.information)
+
+    def learn(self, step: Floats, before: Sums, after: Sums) -> None:
+        """A fresh outer product takes over, unless this step shows it to be far from the truth."""
+        self.history.append((step, fall := before.gradient - after.gradient))
+        outer = after.tempered_outer
+        if len(outer) and 1 / _TRUSTED < abs(step @ fall) / (step @ outer @ step) < _TRUSTED:
+            self._restart(after)
         else:
-            if not travelled:
-                break
-        last = distance
-    sums = replace(curvature, value=here.value, gradient=here.gradient, decided=here.decided)
-    return Summit(theta, sums, distance)
+            self._correct([(step, fall)])
+
+    def distance(self, gradient: Floats) -> float:
+        return float(np.linalg.norm(gradient @ self.axes) * np.sqrt(self.target.per_weight))
+
+    def length(self, step: Floats) -> float:
+        return float(np.linalg.norm(self.scale * step))
+
+    def leap(self, step: Floats) -> float:
+        return float(abs(step[self.target.has_link]).max(initial=0))
+
+    def gain(self, gradient: Floats, step: Floats) -> float:
+        return float(step @ (gradient - self.information @ step / 2))
+
+    def step(self, gradient: Floats, radius: float) -> Floats:
+        """Newton's step or, if that is too long, the best one of about this length."""
+        step = self.axes @ (gradient @ self.axes)
+        if self.length(step) <= radius and self.leap(step) <= _LEAP:
+            return step
+        _, lengths, turn = np.linalg.svd(self.scale[:, None] * self.axes, full_matrices=False)
+        axes, damping = self.axes @ turn.T, lengths[0] ** -2 / 8
+        while self.length(step) > radius or self.leap(step) > _LEAP:
+            step, damping = axes @ (gradient @ axes / (1 + damping * lengths**2)), 1.25 * damping
+        return step
+
+
+def _nelder_mead(
+    target: Target, theta: Floats, here: Sums, model: _Quadratic, tolerance: float
+) -> Floats:
+    """A step found by values alone, in coordinates in which the model is round."""
+    from scipy.optimize import minimize
+
+    def loss(x: Floats) -> float:
+        step = model.axes @ x
+        there = attempt(target, theta + step, Order.VALUE) if model.leap(step) < _LEAP else None
+        return np.finfo(float).max if there is None else here.value - there.value
+
+    n, reach = model.axes.shape[1], np.linalg.norm(here.gradient @ model.axes)
+    size = min(reach, _WIDEST_SIMPLEX * np.sqrt(target.total_weight))
+    options = {
+        "initial_simplex": np.vstack([np.zeros(n), size * np.eye(n)]),
+        "adaptive": n > 2,
+        "maxfev": _SIMPLEX_EVALUATIONS * (n + 1),
+        "xatol": max(tolerance / np.sqrt(target.per_weight) / 5, size / 100),
+        "fatol": np.inf,
+    }
+    best = minimize(loss, np.zeros(n), method="Nelder-Mead", options=options).x
+    return np.asarray(model.axes @ best)

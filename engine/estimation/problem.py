@@ -1,66 +1,108 @@
-"""From the pilot's optimum to that of all the rows, in a few passes."""
+"""What every estimator starts from, and what it ends in. Coefficients here are scaled ones."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
+from ...data_schema.rows import Floats
+from ..data.scan import Scanned
+from ..data.storage import InMemory, Storage
+from ..families.registry import observation_of
+from ..likelihood.histograms import Bins
+from ..likelihood.objective import Objective, Order, RowSum, Sums
+from ..model.predictors import LinearPredictor
+from ..model.workspace import Accuracy
+from ..numerics.arithmetic import InfeasibleError
+from ..observation.outcomes import OutcomeModel
+from ..observation.scheme import Observation
+from ..runtime.device import Device
+from .information import misfit
+from .optimize import Optimum, maximize, refine
+from .starting import starts
 
-from ..likelihood.objective import Depth, Sums
-from ..numerics.autodiff import Floats
-from .diagnostics import misfit
-from .optimize import SETTLED, Objective, Summit, climb, newton_matrix, polish
+FEW_DECIDE = 0.01
+"""Under a window, a model in which a smaller share decides in time is never the optimum: the
+likelihood can rise for ever along ever slower models, of which the data is only the early tail."""
+FINAL = 1e-7
+"""Standard errors within which an exact search ends, so that its route leaves no trace."""
+_FINAL_OF_MANY_BLOCKS = 3e-7
+_NEAR = 0.03
+"""Standard errors from the optimum, within which one Hessian serves to the end."""
 
-_NEAR = 0.03  # Standard errors from the optimum, within which one Hessian serves to the end.
-_STEPS = 20
-
-
-def extend(full: Objective, pilot: Objective, start: Summit, optimizer: str, goal: float) -> Summit:
-    """Cheap passes until the optimum is near, since a Hessian pass costs ten of them."""
-    summit = polish(full, _approach(full, pilot, start), goal=goal)
-    if summit.distance > SETTLED:
-        summit = polish(full, climb(full, summit.theta, optimizer), goal=goal)
-    return summit
-
-
-def _approach(full: Objective, pilot: Objective, start: Summit) -> Floats:
-    """Quasi-Newton steps.
-
-    Where the model fits, the scores' outer product over all rows is nearly the Hessian, and is
-    used for as long as it does well. Elsewhere BFGS improves on the pilot's Hessian.
-    """
-    theta, fits, last = start.theta, not misfit(start.sums, pilot.size), np.inf
-    here = full(theta, Depth.OUTER)
-    inverse = newton_matrix(start.sums) * (pilot.mass / full.mass)
-    for _ in range(_STEPS):
-        if fits:
-            inverse = newton_matrix(replace(here, information=here.outer))
-        step = inverse @ here.gradient
-        distance = float(np.sqrt(abs(step @ here.gradient) * full.size / full.mass))
-        if distance * np.clip(distance / last, 0.3, 1) < _NEAR:
-            return theta + step if full.layout.curved @ abs(step) < 0.01 else theta
-        fits &= distance < last / 2
-        if not (found := _uphill(full, theta, step, here, Depth.OUTER if fits else Depth.GRADIENT)):
-            break
-        step, there = found
-        inverse = _bfgs(inverse, step, here.gradient - there.gradient)
-        theta, here, last = theta + step, there, distance
-    return theta
+Penalty = Callable[[Floats], tuple[float, Floats]]
 
 
-def _uphill(
-    full: Objective, theta: Floats, step: Floats, here: Sums, depth: Depth
-) -> tuple[Floats, Sums] | None:
-    """As much of the step as does not lower the likelihood, and the sums at its end."""
-    step = step / max(abs(step[full.layout.curved]).max(initial=0), 1.0)
-    for share in (1.0, 0.3, 0.05):
-        there = full.attempt(theta + share * step, depth)
-        if there and there.value > here.value - 1e-8 * full.mass:
-            return share * step, there
-    return None
+@dataclass(frozen=True)
+class Fenced(Objective):
+    """The likelihood as a search sees it: with a wall before models in which nobody decides."""
+
+    penalty: Penalty | None = None
+    """Taken off the mean log-likelihood, with its gradient."""
+
+    def __call__(self, theta: Floats, order: Order) -> Sums:
+        sums, weight = super().__call__(theta, order), self.total_weight
+        if sums.decided < FEW_DECIDE / 2 * weight:
+            raise InfeasibleError("almost nobody would decide within the window")
+        if self.penalty is None:
+            return sums
+        cost, slope = self.penalty(theta)
+        value, gradient = sums.value - cost * weight, sums.gradient - slope * weight
+        return sums._replace(value=value, gradient=gradient)
+
+    def few_decide(self, sums: Sums) -> bool:
+        return sums.decided < FEW_DECIDE * self.total_weight
+
+    def refined(self, theta: Floats, tolerance: float = FINAL) -> Optimum:
+        return refine(self, replace(self, accuracy=Accuracy.PRECISE), theta, tolerance)
 
 
-def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
-    """The inverse information, corrected so that it gives this step for this fall in gradient."""
-    if not (curvature := step @ fall) > 0:
-        return inverse
-    keep = np.eye(len(step)) - np.outer(step, fall) / curvature
-    return np.asarray(keep @ inverse @ keep.T + np.outer(step, step) / curvature)
+@dataclass(frozen=True)
+class Problem:
+    data: Scanned
+    storage: Storage
+    device: Device
+    optimizer: str
+
+    @property
+    def predictor(self) -> LinearPredictor:
+        return self.data.scaling.predictor
+
+    @cached_property
+    def observation(self) -> Observation:
+        return observation_of(self.predictor.model, self.data.summary.latest)
+
+    def full(self, law: OutcomeModel | None = None) -> Fenced:
+        """The likelihood of all the rows, by default the exact one."""
+        units, summary = RowSum(self.predictor, law or self.observation.exact), self.data.summary
+        return Fenced(self.storage, units, summary.total_weight, summary.effective_n)
+
+    def pilot(self, law: OutcomeModel | None = None) -> Fenced:
+        """That of the pilot, with a workspace of its own."""
+        full, block = self.full(law), self.data.pilot
+        weight, storage = float(block.row_weight.sum()), InMemory.of([block], self.device)
+        return Fenced(storage, full.units, weight, weight * full.per_weight)
+
+    @property
+    def typical_time(self) -> float:
+        return float(self.data.pilot.time_quantiles([0.5])[0])
+
+    @property
+    def bins(self) -> Bins:
+        return Bins.covering(self.observation, self.typical_time, self.data.summary.latest)
+
+    def starts(self) -> Iterator[Floats]:
+        data = self.data
+        return starts(self.observation.family, data.scaling, data.pilot, data.summary.earliest)
+
+    def extend(self, start: Optimum, law: OutcomeModel | None, tolerance: float) -> Optimum:
+        """From the pilot's optimum to that of all the rows.
+
+        A pass with the Hessian costs ten without, so cheap ones come first. Where the model fits,
+        the scores' outer product over all rows is a better guide than the pilot's Hessian.
+        """
+        full, pilot, known = self.full(law), self.pilot(law), None
+        if misfit(start.sums, pilot.effective_n):
+            ratio, sums = full.total_weight / pilot.total_weight, start.sums
+            known = Sums(*sums[:3], ratio * sums.tempered_outer, ratio * sums.information)
+        near = maximize(full, start.theta, _NEAR, known=known)
+        return full.refined(near.theta, max(tolerance, _FINAL_OF_MANY_BLOCKS))

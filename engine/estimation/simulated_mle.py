@@ -1,47 +1,68 @@
 """The simulated fit: simulate around the estimate, maximise the local model, and repeat."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.block import Block
-from ..likelihood.histograms import Bins
-from ..likelihood.objective import Depth
-from ..likelihood.simulated import USERS, Smoothed, coordinates, radii_for, representatives
-from ..numerics.autodiff import Floats
+from ...data_schema.errors import ModelError
+from ...data_schema.rows import Floats
+from ..likelihood.histograms import Simulation
+from ..likelihood.objective import Order, RowSum
+from ..likelihood.options import OWN_PATHS, USERS, MethodOptions
+from ..likelihood.own_paths import own_paths_loglik
+from ..likelihood.representatives import coordinates, radii_for, representatives
+from ..likelihood.simulated import FINE, Smoothed
+from ..numerics.arrays import every_nth
 from ..runtime import progress
 from ..runtime.checkpoint import Checkpoint
-from ..runtime.device import Cpu
-from .optimize import Objective, Penalty, climb
-
-OWN_PATHS = 5000
-"""For each row, when every row is simulated: the paper's number."""
-_LEVELS = ((1 / 80, 0.4, 30), (1 / 8, 0.25, 10), (1.0, 0.11, 7))
-"""Share of the paths, radius in standard deviations of one row's score, and most rounds."""
-_BREADTH = 0.08  # Of a pool of cells.
-_SHAKES = 32
+from .diagnostics import Estimation, diagnose
+from .information import cap_information
+from .optimize import Optimum, maximize
+from .problem import Penalty, Problem
 
 
-@dataclass(frozen=True)
-class Plan:
-    bins: Bins
-    users: int | None
-    """None: every row."""
-    paths: int
-    seed: int
+class _Level(NamedTuple):
+    """Early rounds take long strides on few paths."""
 
-    @classmethod
-    def of(
-        cls, bins: Bins, users: int | None, paths: int | None, seed: int, size: float, alike: bool
-    ) -> Plan:
-        total = np.clip(1000 * size, 6e7 if alike else 2.4e8, 3.2e8)
-        return cls(bins, users, paths or (int(total / users) if users else OWN_PATHS), seed)
+    share: float
+    """Of the paths."""
+    radius: float
+    """Of the simulated region, in standard deviations of one row's score."""
+    rounds: int
+    """At most."""
+
+
+_LEVELS = (_Level(1 / 80, 0.4, 30), _Level(1 / 8, 0.25, 10), _Level(1.0, 0.11, 7))
+_PATHS_PER_ROW, _MAX_PATHS = 1000, 3.2e8
+_LEAST_PATHS, _LEAST_PATHS_OF_ALIKE, _LEAST_EARLY_PATHS = 2.4e8, 6e7, 2e6
+"""In a round. With these, the Monte Carlo error is a small part of a standard error."""
+_BREADTH = 0.08
+"""Of a pool of cells, in the last rounds."""
+_MANY_ROWS, _MAX_WIDENING = 1e5, 2.2
+"""A wider region gives the polynomial more bias and less noise. Fewer rows have larger errors, in
+which more bias is lost, so their last region is widened by up to this factor."""
+_FINAL = 1e-3
+"""Standard errors. This is far inside the Monte Carlo error."""
+_RESAMPLES, _VALUE_RESAMPLES = 32, 12
+"""For the Monte Carlo error of the estimates, and for that of the log-likelihood."""
+_MAX_OWN_ROWS = 1e6
+
+
+def _planned(problem: Problem, options: MethodOptions) -> Simulation:
+    """That of the last rounds."""
+    data, users = problem.data, options.representatives
+    if users is None and (not data.whole or data.summary.count > _MAX_OWN_ROWS):
+        raise ModelError('users = "all" simulates up to 262,144 distinct rows. Fit a sample.')
+    least = _LEAST_PATHS_OF_ALIKE if data.pilot.design.n == 1 else _LEAST_PATHS
+    total = np.clip(_PATHS_PER_ROW * data.summary.effective_n, least, _MAX_PATHS)
+    paths = options.paths or (int(total / users) if users else OWN_PATHS)
+    return Simulation(problem.bins, paths, options.seed, problem.device)
 
 
 @dataclass
-class Progress:
+class _State:
     """All that a resumed fit needs."""
 
     theta: list[float]
@@ -52,29 +73,21 @@ class Progress:
     paths: int = 0
 
 
-@dataclass(frozen=True)
-class Ending:
-    theta: Floats
-    law: Smoothed
-    inside: bool
-    """Whether the optimum lies well within the region that was simulated."""
-    paths: int
-
-
-def _metric(objective: Objective, block: Block, theta: Floats, radii: dict[str, float]) -> Floats:
+def _metric(problem: Problem, theta: Floats, radii: dict[str, float]) -> Floats:
     """A quadratic form in the coefficients that is 1 where users leave the simulated region."""
-    few = block.take(np.arange(0, len(block), len(block) // 1024 + 1))
-    points = coordinates(objective.layout.users(few, few.users, theta, slopes=True))
+    block, predictor = problem.data.pilot, problem.predictor
+    design = block.take(np.arange(len(block))[every_nth(len(block), 1024)]).design
+    points = coordinates(predictor.values(design, theta, slopes=True))
     out = np.zeros((len(theta), len(theta)))
     for axis, radius in radii.items():
-        jacobian = np.zeros((len(theta), few.users))
-        for name, slope in points[axis].slopes.items():
-            jacobian[objective.layout.slices[name]] = few.design.get(name, 1.0) * slope
-        out += jacobian @ jacobian.T / few.users / (radius + points[axis].value.std() / 2) ** 2
+        jacobian = predictor.scores(design, slice(None), points[axis].broadcast(design.n).slopes)
+        out += jacobian @ jacobian.T / design.n / (radius + points[axis].value.std() / 2) ** 2
     return out
 
 
 def _fence(centre: Floats, metric: Floats) -> Penalty:
+    """Nothing within the simulated region, and a smooth, steep rise beyond it."""
+
     def penalty(theta: Floats) -> tuple[float, Floats]:
         pull = metric @ (theta - centre)
         excess = max(float(pull @ (theta - centre)) - 1, 0.0)
@@ -83,63 +96,99 @@ def _fence(centre: Floats, metric: Floats) -> Penalty:
     return penalty
 
 
-def search(
-    objective: Objective,
-    block: Block,
-    start: Floats,
-    plan: Plan,
-    typical: float,
-    optimizer: str,
-    device: Cpu,
-    checkpoint: Checkpoint,
-) -> Ending:
-    """`objective` is over `block`. Early rounds take long strides on few paths."""
-    state = Progress(**checkpoint.read("rounds") or {"theta": start.tolist()})
+def _rounds(
+    problem: Problem, plan: Simulation, count: int | None, checkpoint: Checkpoint
+) -> tuple[_State, Smoothed, bool]:
+    """The last state and local model, and whether the optimum lies well within its region.
+
+    `count` is that of the users, or None for every row.
+    """
+    state = _State(**checkpoint.read("rounds") or {"theta": next(problem.starts()).tolist()})
+    block, n = problem.data.pilot, problem.pilot().effective_n
+    weight = block.by_pattern(block.row_weight)
     while True:
-        block.memory.clear()  # A resumed fit remembers nothing either.
         theta, (share, size, most) = np.array(state.theta), _LEVELS[state.level]
         last = state.level == len(_LEVELS) - 1
-        everyone = objective.layout.users(block, block.users, theta, slopes=True)
-        total = plan.paths * (plan.users or block.count.sum())
-        if plan.users is None and last:
-            rows = np.repeat(block.user_of_row, np.ceil(block.count).astype(int))
+        everyone = problem.predictor.values(block.design, theta, slopes=True)
+        if count is None and last:
+            rows = np.repeat(block.pattern_of_row, np.ceil(block.count).astype(int))
             users = everyone.take(np.random.default_rng(0).permutation(rows))
         else:
-            users = representatives(everyone, block.by_user(block.mass), plan.users or USERS)
-        paths = plan.paths if last else int(min(max(share * total, 2e6), total) / users.n) + 1
+            users = representatives(everyone, weight, count or USERS)
+        if last:
+            paths, tolerance = plan.paths, 0.05
+            size *= float(np.clip((_MANY_ROWS / n) ** (1 / 6), 1, _MAX_WIDENING))
+        else:  # There is no use in coming nearer than the local model's own error.
+            total = plan.paths * (count or block.count.sum())
+            paths = int(min(max(share * total, _LEAST_EARLY_PATHS), total) / users.n) + 1
+            tolerance = 0.3 + 0.003 * np.sqrt(n) / share**0.25
         progress.stage(f"Simulating {users.n:,} users x {paths:,} paths")
-        if last:  # Few rows can bear more of a polynomial's bias, and less of its noise.
-            size *= float(np.clip((1e5 / objective.size) ** (1 / 6), 1, 2.2))
-        radii = radii_for(users, typical, size, state.sensitivities)
-        law = Smoothed.around(
-            users, radii, plan.bins, paths, plan.seed, device, _BREADTH / share**0.2
-        )
+        radii = radii_for(users, problem.typical_time, size, state.sensitivities)
+        times = Smoothed.around(users, radii, plan._replace(paths=paths), _BREADTH / share**0.2)
         progress.stage("Maximising the local model")
-        metric = _metric(objective, block, theta, radii)
-        local = replace(objective, law=law, penalty=_fence(theta, metric))
-        best = climb(
-            local,
-            theta,
-            optimizer,
-            0.05 if last else 0.3 + 0.003 * np.sqrt(objective.size) / share**0.25,
-        )
+        metric = _metric(problem, theta, radii)
+        local = replace(problem.pilot(times.law), penalty=_fence(theta, metric))
+        best = maximize(local, theta, tolerance, problem.optimizer).theta
         step = best - theta
         inside = bool(step @ metric @ step < (0.5 if last else 1.0))
         turned = state.step is not None and step @ metric @ state.step < 0
-        state.paths += paths * users.n
-        if last and (inside or state.rounds + 1 == most):
-            return Ending(best, law, inside, state.paths)
         state.theta, state.step, state.rounds = best.tolist(), step.tolist(), state.rounds + 1
-        state.sensitivities = law.sensitivities(users.take(slice(0, USERS)))
+        state.paths += paths * users.n
+        if last and (inside or state.rounds == most):
+            return state, times, inside
+        state.sensitivities = times.sensitivities(users.take(slice(0, USERS)))
         if not last and (inside or turned or state.rounds == most):
             state.level, state.rounds, state.step = state.level + 1, 0, None
         checkpoint.write("rounds", asdict(state))
 
 
-def monte_carlo_meat(objective: Objective, law: Smoothed, theta: Floats, seed: int) -> Floats:
-    """The covariance of the gradient over the random numbers that the simulation might have had."""
-    random = np.random.default_rng([seed, 2])
-    centre = objective(theta, Depth.GRADIENT).gradient
-    shaken = (replace(objective, law=law.shaken(random)) for _ in range(_SHAKES))
-    shifts = np.array([other(theta, Depth.GRADIENT).gradient - centre for other in shaken])
-    return shifts.T @ shifts / _SHAKES
+def _under_resampling(
+    problem: Problem, times: Smoothed, theta: Floats, order: Order, seed: Sequence[int], count: int
+) -> Floats:
+    """How the value and gradient of all the rows would differ under other random numbers."""
+    pilot, random = problem.pilot(times.law), np.random.default_rng(seed)
+    laws = [times.law, *(times.resampled(random).law for _ in range(count))]
+    sums = (replace(pilot, units=RowSum(problem.predictor, law))(theta, order) for law in laws)
+    centre, *others = (np.append(each.value, each.gradient) for each in sums)
+    return np.asarray((others - centre) * problem.data.summary.total_weight / pilot.total_weight)
+
+
+def _final_value(
+    problem: Problem, plan: Simulation, count: int | None, theta: Floats
+) -> tuple[float, dict[str, float]]:
+    """The log-likelihood from fresh paths at the estimate itself, in fine cells."""
+    progress.stage("The log-likelihood at the estimate")
+    block, seed = problem.data.pilot, plan.seed + 1
+    everyone = problem.predictor.values(block.design, theta)
+    if count is None:
+        logs = own_paths_loglik(block, everyone, plan._replace(seed=seed))
+        return float(logs @ block.row_weight), {"total_paths": plan.paths * len(block)}
+    users = representatives(everyone, block.by_pattern(block.row_weight), count)
+    paths = plan.paths // 2 + 1
+    times = Smoothed.around(users, {}, plan._replace(paths=paths, seed=seed), FINE)
+    shifts = _under_resampling(problem, times, theta, Order.VALUE, [seed], _VALUE_RESAMPLES)[:, 0]
+    facts = {"total_paths": paths * users.n, "log_likelihood_mc_se": float(shifts.std(ddof=1))}
+    return problem.full(times.law)(theta, Order.VALUE).value, facts
+
+
+def simulated_mle(problem: Problem, options: MethodOptions, checkpoint: Checkpoint) -> Estimation:
+    plan, count = _planned(problem, options), options.representatives
+    state, times, inside = _rounds(problem, plan, count, checkpoint)
+    progress.stage("Standard errors")
+    theta, pilot = np.array(state.theta), problem.pilot(times.law)
+    objective = problem.full(times.law)
+    if inside:
+        optimum = pilot.refined(theta, _FINAL)
+    else:
+        optimum = Optimum(theta, pilot(theta, Order.HESSIAN), np.inf)
+    if not problem.data.whole:
+        optimum = problem.extend(optimum, times.law, _FINAL)
+    optimum, theta = optimum._replace(sums=cap_information(optimum.sums)), optimum.theta
+    diagnosis = diagnose(objective, optimum, problem.data)
+    shifts = _under_resampling(problem, times, theta, Order.GRADIENT, [plan.seed, 2], _RESAMPLES)
+    moves = shifts[:, 1:] @ diagnosis.bread
+    value, facts = _final_value(problem, plan, count, theta)
+    facts["total_paths"] += state.paths
+    users = count or int(problem.data.summary.count)
+    facts = {"users": users, "paths": plan.paths, "bin_width": plan.bins.width} | facts
+    return Estimation(objective, optimum, diagnosis, value, moves.T @ moves / _RESAMPLES, facts)

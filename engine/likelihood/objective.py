@@ -1,25 +1,35 @@
-"""One block's share of the log-likelihood and of its derivatives."""
-
-from __future__ import annotations
+"""A log-likelihood and its derivatives, as a sum over independent units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import reduce
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..data.block import Block, Keys
-from ..model.parameters import InfeasibleError, Users
-from ..model.predictors import Layout
-from ..numerics import autodiff as dual
-from ..numerics.autodiff import Floats
-from ..observation.mixture import Law
-from ..runtime.device import Cpu
+from ...data_schema.rows import Floats, Keys, Mask
+from ..data.block import Block
+from ..data.storage import Storage
+from ..model.parameters import ParameterValues
+from ..model.predictors import Predictor, Slopes
+from ..model.workspace import Accuracy, Workspace
+from ..numerics.arithmetic import InfeasibleError
+from ..numerics.arrays import every_nth
+from ..numerics.autodiff import Dual
+from ..observation.outcomes import OutcomeModel
 
-_CHUNK = 4096  # Rows whose scores are held at once.
+_CHUNK = 4096
+"""Rows whose scores are held at once."""
+_FAR_TAIL = 25
+"""A row whose log-likelihood is this far under the median's has its score tempered."""
+_DIFFERENCE, _MAX_DIFFERENCE = 5e-4, 0.01
+"""The step of the Hessian's differences changes the log-likelihood of a typical row by the first,
+and of any row by at most the second."""
+_NONE = np.zeros(0)
 
 
-class Depth(IntEnum):
+class Order(IntEnum):
     """How much is summed. Each level includes those before it."""
 
     VALUE = 0
@@ -28,30 +38,28 @@ class Depth(IntEnum):
     HESSIAN = 3
 
 
-@dataclass(frozen=True)
-class Sums:
-    """Sums over rows, each weighted by count x weight. Parts that were not asked for are empty."""
+class Sums(NamedTuple):
+    """Sums over units, each weighted by count x weight. Parts that were not asked for are empty."""
 
     value: float
     decided: float
+    """The weight that is expected to decide within the window."""
     gradient: Floats
-    outer: Floats
-    """The scores' outer products, with wild outliers tempered: a guide to the curvature."""
-    information: Floats
+    tempered_outer: Floats = _NONE
+    """The scores' outer products, with outliers tempered: a guide to the curvature."""
+    information: Floats = _NONE
     """Minus the Hessian."""
-    meat: Floats
-    """The outer products, weighted by count x weight^2."""
+    meat: Floats = _NONE
+    """The outer products as they are, weighted by count x weight^2."""
     clusters: tuple[Keys, Floats] | None = None
     """Each cluster, and its summed score."""
 
-    def __add__(self, other: Sums) -> Sums:
-        added = [getattr(self, f.name) + getattr(other, f.name) for f in fields(self)[:-1]]
+    def plus(self, other: "Sums") -> "Sums":
+        added = Sums(*(a + b for a, b in zip(self[:-1], other[:-1], strict=True)))  # type: ignore
         if self.clusters is None or other.clusters is None:
-            return Sums(*added)
-        keys, scores = (
-            np.concatenate(pair) for pair in zip(self.clusters, other.clusters, strict=True)
-        )
-        return Sums(*added, clusters=by_cluster(keys, scores))  # type: ignore[misc]
+            return added
+        keys, scores = (np.concatenate(x) for x in zip(self.clusters, other.clusters, strict=True))
+        return added._replace(clusters=by_cluster(keys, scores))
 
 
 def by_cluster(keys: Keys, scores: Floats) -> tuple[Keys, Floats]:
@@ -59,95 +67,117 @@ def by_cluster(keys: Keys, scores: Floats) -> tuple[Keys, Floats]:
     return unique, np.stack([np.bincount(place, column) for column in scores.T], axis=1)
 
 
+class UnitLikelihood(Protocol):
+    """Sums over the independent units of one block. No unit may span two blocks."""
+
+    @property
+    def predictor(self) -> Predictor: ...
+
+    def __call__(self, theta: Floats, order: Order, block: Block, work: Workspace) -> Sums: ...
+
+
+@dataclass(frozen=True)
+class RowSum:
+    """The likelihood in which each row is a unit."""
+
+    predictor: Predictor
+    law: OutcomeModel
+
+    def __call__(self, theta: Floats, order: Order, block: Block, work: Workspace) -> Sums:
+        values = self.predictor.values(block.design, theta, slopes=order > Order.VALUE)
+        loglik, decided = self.law.loglik(values, block.outcomes, work)
+        weight, slopes = block.row_weight, loglik.broadcast(len(block)).slopes
+        summed = {name: block.by_pattern(x * weight) for name, x in slopes.items()}
+        sums = Sums(
+            float((loglik.value * weight).sum()),
+            float((weight if decided is None else weight * decided).sum()),
+            self.predictor.gradient(block.design, summed),
+        )
+        if not np.isfinite(sums.value + sums.gradient.sum()):
+            raise InfeasibleError("some rows have no chance under these parameters")
+        if order >= Order.OUTER:
+            sums = self._with_outer_products(sums, block, Dual(loglik.value, slopes), order)
+        if order == Order.HESSIAN:
+            second = self._second_derivatives(block, values, slopes, work)
+            sums = sums._replace(information=-self.predictor.hessian(block.design, second))
+            if not np.isfinite(sums.information).all():
+                raise InfeasibleError("some rows have no chance under parameters next to these")
+        return sums
+
+    def _with_outer_products(self, sums: Sums, block: Block, loglik: Dual, order: Order) -> Sums:
+        outer, meat = np.zeros((2, len(sums.gradient), len(sums.gradient)))
+        tempering, clustered = _tempering(loglik.value), []
+        same = block.weight is None and tempering.min() == 1  # Then one product serves for both.
+        for low in range(0, len(block), _CHUNK):
+            rows = slice(low, low + _CHUNK)
+            patterns = rows if block.pattern is None else block.pattern[rows]
+            scores = self.predictor.scores(block.design, patterns, loglik[rows].slopes)
+            weighted = scores * block.row_weight[rows]
+            outer += weighted @ (scores if same else scores * tempering[rows]).T
+            if order == Order.HESSIAN and not same:
+                own = scores if block.weight is None else scores * block.weight[rows]
+                meat += weighted @ own.T
+            if order == Order.HESSIAN and block.cluster is not None:
+                clustered.append(weighted.T)
+        if block.cluster is not None and clustered:
+            sums = sums._replace(clusters=by_cluster(block.cluster, np.vstack(clustered)))
+        return sums._replace(tempered_outer=outer, meat=outer if same else meat)
+
+    def _second_derivatives(
+        self, block: Block, values: ParameterValues, slopes: Slopes, work: Workspace
+    ) -> Iterator[tuple[str, Slopes]]:
+        """By each pair of predictors, summed by pattern: differences of the exact slopes."""
+        weight = block.row_weight
+        for name, slope in slopes.items():
+            typical = np.sqrt(max(float(slope**2 @ weight / weight.sum()), 1e-3))
+            delta = min(_DIFFERENCE / typical, _MAX_DIFFERENCE / max(abs(slope).max(), 1.0))
+            shifted = (values.changed({name: values.predictors[name] + d}) for d in (delta, -delta))
+            # Both sides start from the same lattice, or its error would not cancel.
+            up, down = (self.law.loglik(x, block.outcomes, work.detached()) for x in shifted)
+            change = (up.rows - down.rows).slopes
+            yield name, {k: block.by_pattern(x * weight) / (2 * delta) for k, x in change.items()}
+
+
 def _tempering(logs: Floats) -> Floats:
     """A row far out in a tail has a score, and a curvature, in proportion to its log-likelihood.
 
     Its score's square would overstate that curvature, and cramp every step of a search.
     """
-    typical = float(np.median(logs[:: len(logs) // 256 + 1]))
-    return 1 / np.maximum((typical - logs) / 25, 1.0) ** 1.5
+    typical = float(np.median(logs[every_nth(len(logs), 256)]))
+    return 1 / np.maximum((typical - logs) / _FAR_TAIL, 1.0) ** 1.5
 
 
 @dataclass(frozen=True)
-class Summation:
-    """A task for each block, wherever that block lives."""
+class _Task:
+    """One evaluation, as it is sent to wherever a block lives."""
 
-    layout: Layout
-    law: Law
+    units: UnitLikelihood
     theta: Floats
-    depth: Depth
+    order: Order
+    accuracy: Accuracy
 
-    def __call__(self, block: Block, device: Cpu) -> Sums:
-        users = self.layout.users(block, block.users, self.theta, self.depth > Depth.VALUE)
-        log, decided = self.law.score(block, users, device)
-        value, none = float(log.value @ block.mass), np.zeros(0)
-        within = float(block.mass.sum() if decided is None else (block.mass * decided).sum())
-        slopes = {name: np.broadcast_to(x, len(block)) for name, x in log.slopes.items()}
-        gradient = self.layout.gradient(
-            block, {k: block.by_user(x * block.mass) for k, x in slopes.items()}
-        )
-        if not np.isfinite(value + gradient.sum()):
-            raise InfeasibleError("some rows have no chance under these parameters")
-        if self.depth < Depth.OUTER:
-            return Sums(value, within, gradient, none, none, none)
-        outer = meat = np.zeros((len(gradient),) * 2)
-        clustered, last = [], self.depth == Depth.HESSIAN
-        tempering = _tempering(log.value)
-        plain = block.weight is None and tempering.min() == 1
-        for rows, scores in self._scores(block, slopes):
-            weighted = scores * block.mass[rows]
-            outer = outer + weighted @ (scores if plain else scores * tempering[rows]).T
-            if last and not plain:
-                meat = (
-                    meat
-                    + weighted @ (scores if block.weight is None else scores * block.weight[rows]).T
-                )
-            if last and block.cluster is not None:
-                clustered.append(weighted.T)
-        if not last:
-            return Sums(value, within, gradient, outer, none, none)
-        clusters = (
-            None if block.cluster is None else by_cluster(block.cluster, np.vstack(clustered))
-        )
-        information = self._information(block, users, slopes, device)
-        meat = outer if plain else meat
-        return Sums(value, within, gradient, outer, information, meat, clusters)
+    def __call__(self, block: Block, work: Workspace) -> Sums:
+        return self.units(self.theta, self.order, block, replace(work, accuracy=self.accuracy))
 
-    def _scores(self, block: Block, slopes: dict[str, Floats]) -> Iterator[tuple[slice, Floats]]:
-        """Rows' derivatives by the coefficients, (coefficients, rows), a few thousand at a time."""
-        for low in range(0, len(block), _CHUNK):
-            rows = slice(low, min(low + _CHUNK, len(block)))
-            scores = np.zeros((len(self.theta), rows.stop - low))
-            for name, slope in slopes.items():
-                at = rows if block.user is None else block.user[rows]
-                x = block.design[name][:, at] if name in block.design else 1.0
-                np.multiply(x, slope[rows], out=scores[self.layout.slices[name]])
-            yield rows, scores
 
-    def _information(
-        self, block: Block, users: Users, slopes: dict[str, Floats], device: Cpu
-    ) -> Floats:
-        """Differences of the analytic scores, by predictor and not by coefficient."""
-        free, slices = users.free, self.layout.slices
-        out = np.zeros((len(self.theta),) * 2)
-        ones = np.ones((1, block.users))
-        for name, slope in slopes.items():
-            delta = 5e-4 / np.sqrt(max(float(slope**2 @ block.mass / block.mass.sum()), 1e-3))
-            delta = min(delta, 0.01 / max(abs(slope).max(), 1.0))
-            # Both sides need the same lattice, or its error would not cancel.
-            up, down = (
-                self.law.score(
-                    block.forgetful(), users.changed({name: users.predictors[name] + d}), device
-                ).log
-                for d in (delta, -delta)
-            )
-            change = dual.channels(down, free)[1:] - dual.channels(up, free)[1:]
-            for other, second in zip(free, change, strict=True):
-                weights = block.by_user(second * block.mass) / (2 * delta)
-                a, b = sorted((name, other), key=lambda p: len(self.layout.terms[p]))
-                product = (block.design.get(a, ones) * weights) @ block.design.get(b, ones).T
-                out[slices[a], slices[b]] += product / 2
-                out[slices[b], slices[a]] += product.T / 2
-        if not np.isfinite(out).all():
-            raise InfeasibleError("some rows have no chance under parameters next to these")
-        return out
+@dataclass(frozen=True)
+class Objective:
+    """The sums over all the rows, as a function of the coefficients."""
+
+    storage: Storage
+    units: UnitLikelihood
+    total_weight: float
+    effective_n: float
+    accuracy: Accuracy = Accuracy.USUAL
+
+    def __call__(self, theta: Floats, order: Order) -> Sums:
+        return reduce(Sums.plus, self.storage.map(_Task(self.units, theta, order, self.accuracy)))
+
+    @property
+    def per_weight(self) -> float:
+        """Turns weighted sums into those of a log-likelihood, and so into standard errors."""
+        return self.effective_n / self.total_weight
+
+    @property
+    def has_link(self) -> Mask:
+        return self.units.predictor.has_link

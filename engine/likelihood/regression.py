@@ -1,17 +1,21 @@
 """A smooth model of histograms: each cell's log count is a polynomial in the user's process."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from ..numerics import autodiff as dual
-from ..numerics.autodiff import Dual, Floats, Ints
+from ...data_schema.rows import Floats, Ints
+from ..numerics import autodiff as ad
+from ..numerics.autodiff import Dual
 
 _CHUNK = 2048
-_MAX_TERMS = 160
+_MAX_TERMS, _USERS_PER_TERM = 160, 1.5
+_DEGREES = ((1, 2, 5), (1, 2, 4), (2, 3, 6), (1, 1, 2), (1, 1, 1))
+"""What a power costs on a wide axis and on a narrow one, and the budget. The first of these that
+has few enough terms is taken."""
+_MAX_ITERATIONS, _SETTLED = 25, 0.01
+"""Newton's method stops when no cell's deviance would fall by more than this."""
 
 
 def _orders(costs: list[int], budget: int) -> Ints:
@@ -30,13 +34,12 @@ class Polynomial:
     orders: Ints  # (terms, axes)
 
     @classmethod
-    def over(cls, points: Floats, wide: np.ndarray) -> Polynomial:
+    def over(cls, points: Floats, wide: np.ndarray) -> "Polynomial":
         """Terms for these points, of shape (axes, users): up to the fifth degree on `wide` axes,
         along which users differ, and quadratic on those that were only perturbed."""
-        for narrow_cost, budget in ((2, 5), (2, 4), (3, 6), (1, 2), (1, 1)):
-            costs = [(2 if budget == 6 else 1) if yes else narrow_cost for yes in wide]
-            orders = _orders(costs, budget)
-            if len(orders) <= min(_MAX_TERMS, points.shape[1] / 1.5):
+        for wide_cost, narrow_cost, budget in _DEGREES:
+            orders = _orders([wide_cost if yes else narrow_cost for yes in wide], budget)
+            if len(orders) <= min(_MAX_TERMS, points.shape[1] / _USERS_PER_TERM):
                 break
         low, centre, high = np.quantile(points, [0.1, 0.5, 0.9], axis=1)
         return cls(centre, np.maximum(high - low, np.ptp(points, axis=1) / 1e3) / 2, orders)
@@ -63,14 +66,14 @@ class Polynomial:
         logs = np.log(counts + 0.5)
         information = _weighted_products(x, counts + 0.5) + np.diag(prior)
         beta = _solve(information, ((counts + 0.5) * logs).T @ x)
-        for _ in range(25):
+        for _ in range(_MAX_ITERATIONS):
             fitted = np.exp(np.minimum(x @ beta.T, logs + 8))
             information = _weighted_products(x, fitted + 1e-6) + np.diag(prior)
             gradient = (counts - fitted).T @ x - prior * beta
             step = _solve(information, gradient)
             rise = (x @ step.T + np.log(fitted + 1e-300) - logs).max(0)
-            beta = beta + step / np.maximum(rise / 2, 1)[:, None]
-            if (step * gradient).sum(1).max() < 0.01:
+            beta += step / np.maximum(rise / 2, 1)[:, None]  # No count overshoots by over e^2.
+            if (step * gradient).sum(1).max() < _SETTLED:
                 break
         return beta, information
 
@@ -82,10 +85,8 @@ def _solve(matrices: Floats, vectors: Floats) -> Floats:
 def _weighted_products(x: Floats, weights: Floats) -> Floats:
     """x' diag(w) x for each column w."""
     i, j = np.triu_indices(x.shape[1])
-    flat = sum(
-        weights[low : low + _CHUNK].T @ (x[low : low + _CHUNK, i] * x[low : low + _CHUNK, j])
-        for low in range(0, len(x), _CHUNK)
-    )
+    chunks = (slice(low, low + _CHUNK) for low in range(0, len(x), _CHUNK))
+    flat = sum(weights[rows].T @ (x[rows, i] * x[rows, j]) for rows in chunks)
     out = np.empty((weights.shape[1], x.shape[1], x.shape[1]))
     out[:, i, j] = out[:, j, i] = flat
     return out
@@ -94,4 +95,4 @@ def _weighted_products(x: Floats, weights: Floats) -> Floats:
 def log_shares(polynomial: Polynomial, beta: Floats, points: list[Dual], n: int) -> Dual:
     """Each cell's log probability: (cells, users)."""
     logs = polynomial.terms(points, n).linear(lambda terms: beta @ terms)
-    return logs - dual.log_sum(logs, 0)
+    return logs - ad.log_sum(logs, 0)

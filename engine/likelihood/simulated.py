@@ -1,89 +1,39 @@
-"""The simulated method: from representative users' histograms to each row's log-likelihood.
+"""The simulated method: from representative users' histograms to a smooth law of response times.
 
 Raw frequencies are too rough to optimise, and their logs are biased where cells are sparse. So
 users are simulated at parameters scattered around the current ones, sparse cells are pooled, and
 the counts are smoothed by a polynomial. That local model is an ordinary, smooth likelihood.
-"""
 
-from __future__ import annotations
+The path kernels draw the non-decision time too, so the histograms are of response times.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...data_schema.rows import UNDECIDED
-from ...kernels.process import COLUMNS
-from ..data.block import DEGREES, Block
-from ..model.interpolation import Asked, Lattice, Request
-from ..model.parameters import DECISION, DELAYS, Users
-from ..numerics import autodiff as dual
-from ..numerics.autodiff import Dual, Floats, Ints
-from ..observation.mixture import Scored, with_lapses
+from ...data_schema.rows import Floats, Ints
+from ..model.interpolation import Asked, Request
+from ..model.parameters import ParameterValues
+from ..model.workspace import Workspace
+from ..numerics import autodiff as ad
+from ..numerics.autodiff import Dual
+from ..observation.outcomes import Chances, OutcomeModel, Outcomes
+from ..observation.response_times import ResponseTimes
 from ..runtime import progress
-from ..runtime.device import Cpu
-from .histograms import Bins, pooled
+from .histograms import CHUNK_CELLS, IMMEDIATE, LATER, TIMED, Bins, Simulation, pooled
 from .regression import Polynomial, log_shares
+from .representatives import coordinates, scattered
 
-USERS = 400
-"""Representative users, by default."""
-_LOGGED = ("bound", "ndt")
-_SQUARED = ("start_sd", "start_range", "drift_sd", "ndt_range")
-_CHUNK_CELLS = 4_000_000
-
-
-def coordinates(users: Users) -> dict[str, Dual]:
-    """The process, in terms in which log probabilities are close to polynomials."""
-    columns = users.process()._asdict()
-    logs = {name: dual.log(columns[name]) for name in _LOGGED}
-    return columns | logs | {name: columns[name] * columns[name] for name in _SQUARED}
-
-
-def _processes(points: dict[str, Floats], n: int) -> Floats:
-    """The inverse of `coordinates`, as the kernels' array."""
-    columns = points | {name: np.exp(points[name]) for name in _LOGGED}
-    columns |= {name: np.sqrt(abs(points[name])) for name in _SQUARED}
-    columns["ndt_range"] = np.minimum(columns["ndt_range"], 2 * columns["ndt"])
-    return np.stack([np.broadcast_to(columns[name], n) for name in COLUMNS], axis=1)
-
-
-def representatives(users: Users, mass: Floats, n: int) -> Users:
-    """Three in four are drawn from the users by mass. The rest cover the whole range of each
-    predictor, corners included, since the lattice reaches there."""
-    random, total = np.random.default_rng(0), np.cumsum(mass)
-    chosen = users.take(np.searchsorted(total, (random.permutation(n) + 0.5) / n * total[-1]))
-    covering = {}
-    for name, x in users.predictors.items():
-        if len(x) > 1 and len(np.unique(x[:: len(x) // 256 + 1])) > 8:
-            places = np.cos(np.pi * random.permutation(np.linspace(0, 1, n // 4)))
-            edge = (x.max() + x.min()) / 2 + (x.max() - x.min()) / 2 * places
-            covering[name] = np.concatenate([edge, chosen.predictors[name][n // 4 :]])
-    return chosen.changed(covering)
-
-
-def radii_for(
-    users: Users, typical: float, size: float, sensitivities: dict[str, float]
-) -> dict[str, float]:
-    """How far to move each estimated column of the process, for a like effect on histograms."""
-    bound, root = float(np.median(users.process().bound.value)), np.sqrt(typical)
-    usual = {"drift": 1 / root, "leak": 2 / (bound * root), "collapse": 1 / typical}
-    usual |= {"bound": 0.6, "start": 0.4, "ndt": 0.4, "start_range": 0.8}
-    usual["start_sd"] = 0.003 + 0.7 * float(np.median(users.process().start_sd.value)) ** 2
-    usual |= {"drift_sd": 2 / typical, "ndt_range": float(users.natural("ndt").value.mean()) ** 2}
-    radii = {}
-    for name, x in coordinates(users).items():
-        if x.slopes:
-            guess = usual[name]
-            # The edge at which responses begin is far from a polynomial in the delay.
-            radii[name] = (
-                (0.65 if name in DELAYS else 1)
-                * size
-                * float(np.clip(1 / sensitivities.get(name, 2 / guess), guess / 30, 2.5 * guess))
-            )
-    return radii
+_TOLERANCE = 3e-5
+"""Of the interpolation to rows: far below the Monte Carlo error."""
+_PATHS_PER_TERM = 6
+"""A pool holds at least so many paths for each term of its polynomial."""
+FINE = 0.02
+"""The breadth of pools for a value that is reported."""
 
 
 @dataclass(frozen=True)
-class Smoothed:
+class Smoothed(ResponseTimes):
     bins: Bins
     pools: Ints
     within: Floats
@@ -93,150 +43,102 @@ class Smoothed:
     beta: Floats
     information: Floats
     coarse: bool
-    """Whether the likelihood is that of the pools, as in a search, or of the cells."""
+    """Whether a pool's mass is spread evenly, as in a search, or as it was among its cells."""
 
     @classmethod
     def around(
-        cls,
-        users: Users,
-        radii: dict[str, float],
-        bins: Bins,
-        paths: int,
-        seed: int,
-        device: Cpu,
-        breadth: float,
-    ) -> Smoothed:
+        cls, users: ParameterValues, radii: dict[str, float], simulation: Simulation, breadth: float
+    ) -> "Smoothed":
         """Simulate the users, each moved by up to `radii`, and smooth pools of this `breadth`."""
-        random = np.random.default_rng([seed, 1])
-        points = {name: x.value for name, x in coordinates(users).items()}
-        spreads = {name: float(np.std(x)) for name, x in points.items() if x.min() < x.max()}
-        for name, radius in radii.items():
-            half = np.cos(np.pi * random.permutation(np.linspace(0, 1, (users.n + 1) // 2)))
-            centre = np.maximum(points[name], radius) if name in _SQUARED else points[name]
-            points[name] = centre + radius * np.concatenate([half, -half])[: users.n]
-        axes = [name for name in COLUMNS if name in spreads or name in radii]
-        x = np.array([points[name] for name in axes]).reshape(len(axes), users.n)
-        wide = np.array([spreads.get(name, 0) > radii.get(name, 0) / 2 for name in axes])
-        polynomial, processes = Polynomial.over(x, wide), _processes(points, users.n)
-
-        size = max(_CHUNK_CELLS // bins.cells, 1)
+        axes, x, wide, processes = scattered(users, radii, simulation.seed)
+        bins = simulation.bins
+        polynomial, size = Polynomial.over(x, wide), max(CHUNK_CELLS // bins.cells, 1)
         totals, parts = np.zeros(bins.cells), []
         for low in range(0, users.n, size):
             with progress.part(min(size, users.n - low) / users.n):
-                counts = bins.simulate(processes[low : low + size], paths, seed, device, low)
+                counts = simulation.counts(processes[low : low + size], low)
             totals += counts.sum(0)
             if not low:
-                least = 6 * (len(polynomial.orders) + 4) * len(counts) / users.n
+                least = _PATHS_PER_TERM * (len(polynomial.orders) + 4) * len(counts) / users.n
                 pools = bins.pools(totals, least, breadth)
             parts.append(pooled(counts, pools))
         within = np.log(totals + 0.5) - np.log(pooled(totals + 0.5, pools))[pools]
         within[bins.later] = 0.0
-        beta, information = polynomial.regress(x, np.vstack(parts))
-        return cls(bins, pools, within, axes, polynomial, beta, information, bool(radii))
+        fitted = polynomial.regress(x, np.vstack(parts))
+        family = bins.observation.family
+        return cls(family, 0.0, bins, pools, within, axes, polynomial, *fitted, bool(radii))
 
-    def log_pools(self, users: Users) -> Dual:
-        """Each pool's log probability: (pools, users)."""
-        points = coordinates(users)
-        return log_shares(self.polynomial, self.beta, [points[name] for name in self.axes], users.n)
+    @property
+    def law(self) -> OutcomeModel:
+        return self.bins.observation.of(self)
 
-    def shaken(self, random: np.random.Generator) -> Smoothed:
+    def tolerance(self, work: Workspace) -> float:
+        return _TOLERANCE
+
+    def _log_pools(self, values: ParameterValues) -> Dual:
+        """Each pool's log chance, relative to that of starting undecided: (pools, patterns)."""
+        points = coordinates(values)
+        logs = log_shares(self.polynomial, self.beta, [points[k] for k in self.axes], values.n)
+        return logs - ad.log_sum(logs[LATER:], 0)
+
+    def log_density(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> Dual:
+        def table(points: ParameterValues, used: Ints, _: Asked) -> Floats:
+            logs = ad.channels(self._log_pools(points)[used], points.free)
+            return logs.swapaxes(1, 2)[:, :, None]
+
+        key = (self.pools.tobytes(), self.coarse or self.within.tobytes())
+        pool, log_share = work.once(key, lambda: self._places(rows))
+        request = Request(rows.pattern, pool, len(self.beta))
+        found = work.lattice("pools", _TOLERANCE).interpolate(table, values, request)
+        return ad.from_channels(found, values.free) + log_share
+
+    def _places(self, rows: Outcomes) -> tuple[Ints, Floats]:
+        """Each row's pool, and what turns that pool's log chance into the row's log mass."""
+        bins, cell = self.bins, self.bins.cell(rows.choice, rows.time)
+        pool = self.pools[cell]
+        if not self.coarse:
+            return pool, self.within[cell] + bins.log_share(rows.time)
+        seconds = np.bincount(self.pools) * bins.width
+        seconds[LATER] = 2 * max(bins.observation.span - bins.count * bins.width, bins.width)
+        return pool, np.log((self.family.step or 1.0) / seconds)[pool]
+
+    def log_within(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
+        """The bins end at the limit."""
+        return ad.log_sum(self._log_pools(values)[TIMED], 0)
+
+    def log_survival(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
+        return self._log_pools(values)[LATER]
+
+    def log_immediate(self, values: ParameterValues) -> Dual | None:
+        return None if self.family.step else self._log_pools(values)[IMMEDIATE].linear(np.transpose)
+
+    def between(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        bins = self.bins
+        ends = np.arange(bins.count + 2) * bins.width
+        if self.family.step:
+            share, times = ends > after + 1e-9, ends
+        else:
+            share = np.clip((ends - after) / bins.width, 0, 1)
+            times = ends - share * bins.width / 2
+        weights = np.kron(np.eye(2), share * (ends < ends[-1])) * np.exp(self.within)
+        chances = ad.exp(self._log_pools(values))
+        mass = ad.clip(chances.linear(lambda x: (pooled(weights, self.pools) @ x).T), 1e-300)
+        time = chances.linear(lambda x: (pooled(weights * np.tile(times, 2), self.pools) @ x).T)
+        return Chances(ad.log(mass), time / mass)
+
+    def resampled(self, random: np.random.Generator) -> "Smoothed":
         """The model as other random numbers might have given it."""
         upper = np.linalg.cholesky(self.information).swapaxes(1, 2)
         noise = np.linalg.solve(upper, random.standard_normal((*self.beta.shape, 1)))[:, :, 0]
-        return replace(self, beta=self.beta + noise * (self.information[:, 0, :1] > 1))
+        occupied = self.information[:, 0, :1] > 1  # An empty pool would be empty again.
+        return replace(self, beta=np.where(occupied, self.beta + noise, self.beta))
 
-    def sensitivities(self, users: Users) -> dict[str, float]:
+    def sensitivities(self, users: ParameterValues) -> dict[str, float]:
         """For each axis, the spread of one row's score by it."""
         points = coordinates(users)
         marked = [Dual(points[name].value, {name: 1.0}) for name in self.axes]
         logs = log_shares(self.polynomial, self.beta, marked, users.n)
-        return {
-            k: float(np.sqrt((np.exp(logs.value) * x**2).sum(0).mean()))
-            for k, x in logs.slopes.items()
-        }
-
-    def score(self, block: Block, users: Users, device: Cpu) -> Scored:
-        observation = self.bins.observation
-        if block.memory.get("pools") is not self.pools:
-            cell = self.bins.cell(block.side, block.time)
-            block.memory.update(pools=self.pools, simulated=(cell, self.pools[cell]))
-        cell, pool = block.memory["simulated"]
-        deciders = users.only((*DECISION, *DELAYS))
-
-        def table(points: Users, used: Ints, _: Asked) -> Floats:
-            logs = self.log_pools(points)
-            begun = dual.log_sum(logs[2:], 0)
-            seen = dual.log_sum(logs[3:], 0) if observation.window else begun
-            values = dual.channels(logs[used] - seen, points.free)
-            if observation.window:
-                values = np.concatenate(
-                    [values, np.broadcast_to((seen - begun).value, values[:1].shape)]
-                )
-            return values.swapaxes(1, 2)[:, :, None]
-
-        lattice = Lattice(
-            device, 3e-5, degrees=block.memory.setdefault(DEGREES, {}).setdefault("simulated", {})
-        )
-        values = lattice.interpolate(table, deciders, Request(block.user, pool, len(self.beta)))
-        log = dual.from_channels(values, deciders.free)
-        widths = _lapse_widths(self.bins)
-        if self.coarse:
-            log = with_lapses(log, users, block, pooled(widths, self.pools)[pool], observation)
-        else:
-            log = with_lapses(log + self.within[cell], users, block, widths[cell], observation)
-            log = log + per_second(self.bins, block)
-        return Scored(log, np.exp(values[-1]) if observation.window else None)
-
-
-def _lapse_widths(bins: Bins) -> Floats:
-    """The seconds of the lapses' span that fall in each cell."""
-    span = bins.observation.span or 0.0
-    inner = np.diff(np.minimum(np.arange(bins.count + 1) * bins.width, span))
-    return np.concatenate([[0], inner, [2 * (span - inner.sum())], [0], inner, [0]])
-
-
-def per_second(bins: Bins, block: Block) -> Floats:
-    """What turns the log probability of a row's cell into its log-likelihood."""
-    decided, step = block.side != UNDECIDED, bins.observation.clock.step
-    out = np.where(decided & (not step), -np.log(bins.width), 0.0)
-    beyond = block.time / bins.width - bins.count
-    if (
-        late := decided & (beyond > 1e-6)
-    ).any():  # Past the last bin, the tail is taken as geometric.
-        out[late] += np.log(5 / bins.count) - 10 / bins.count * beyond[late]
-    return out
-
-
-@dataclass(frozen=True)
-class OwnPaths:
-    """The paper's estimator: the frequency of a row's cell among paths of its own."""
-
-    bins: Bins
-    paths: int
-    seed: int
-
-    def score(self, block: Block, users: Users, device: Cpu) -> Scored:
-        processes, cell = users.process().array(users.n), self.bins.cell(block.side, block.time)
-        size, logs = max(_CHUNK_CELLS // self.bins.cells, 1), []
-        for low in range(0, len(block), size):
-            rows = slice(low, low + size)
-            with progress.part(len(cell[rows]) / len(block)):
-                first = int(block.row[0]) + low
-                counts = self.bins.simulate(
-                    processes[block.user_of_row[rows]], self.paths, self.seed, device, first
-                )
-            unseen = [
-                0,
-                self.bins.count + 2,
-                *([self.bins.later] if self.bins.observation.window else []),
-            ]
-            seen = self.paths - counts[:, unseen].sum(1)
-            logs.append(
-                np.log(
-                    np.maximum(counts[np.arange(len(counts)), cell[rows]], 0.5)
-                    / np.maximum(seen, 1)
-                )
-            )
-        widths = _lapse_widths(self.bins)[cell]
-        log = with_lapses(Dual(np.concatenate(logs)), users, block, widths, self.bins.observation)
-        return Scored(log + per_second(self.bins, block), None)
+        chances = np.exp(logs.value)
+        return {k: float(np.sqrt((chances * x**2).sum(0).mean())) for k, x in logs.slopes.items()}

@@ -1,128 +1,143 @@
-"""From a few representative users to every row.
+"""From a few points of a lattice to every row.
 
-A row's likelihood depends on its covariates only through the linear predictors, and smoothly. So
-a table is computed on a Chebyshev lattice over the predictors that vary, and interpolated. The
-lattice grows until its error is small. Outliers get lattices of their own, and where users are
+A row's likelihood depends on its covariates only through the predictors, and smoothly. So a table
+is computed on a Chebyshev lattice over the predictors that vary, and interpolated. The lattice
+grows until its error is small. Outlying patterns get lattices of their own, and where patterns are
 fewer than the lattice's points they are computed themselves.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from ...data_schema.rows import Floats, Ints, Mask
 from ...kernels.rowwise.series import MAX_AXES, MAX_CHANNELS, MAX_DEGREE
+from ..numerics import autodiff as ad
 from ..numerics import chebyshev
-from ..numerics.autodiff import Floats, Ints
+from ..numerics.arithmetic import InfeasibleError
+from ..numerics.arrays import compact, every_nth
+from ..numerics.autodiff import Dual
 from ..runtime import progress
-from ..runtime.device import Cpu
-from .parameters import InfeasibleError, Users
+from ..runtime.device import Device
+from .parameters import ParameterValues
 
 Asked = tuple[Ints, Ints] | None
-Table = Callable[[Users, Ints, Asked], Floats]
-"""(users, cells, asked) -> (channels, users, nodes within a cell, cells).
+Tabulate = Callable[[ParameterValues, Ints, Asked], Floats]
+"""(values, cells, asked) -> (channels, patterns, nodes within a cell, cells).
 
-`asked` holds each row's user and place among the cells, or None if the users form a lattice.
+`asked` holds each row's pattern and place among the cells, or None if the values form a lattice.
 """
+_Spans = dict[str, tuple[float, float]]
+_Cut = tuple[str, float]
+"""A predictor, and the value at which patterns are parted along it."""
 
-_MAX_ENTRIES = 3_000_000  # In one channel of a table.
-_LEAST_TOLERANCE = 3e-8  # With three axes or more.
-_MANY = 2000
-_CHUNK = 128  # Users who are computed at once, when there is no lattice.
+_MAX_ENTRIES = 3_000_000
+"""In one channel of a table. A larger lattice is split, to bound the memory."""
+_CHUNK = 128
+"""Patterns that are computed at once where there is no lattice."""
+_MANY_PATTERNS = 2000
+"""Computing more than this many one by one takes seconds."""
+_MANY_AXES, _LEAST_TOLERANCE = 3, 3e-8
+"""With so many axes, each further digit is costly, and so is covering a few rare rows."""
+_FIRST_NODES, _FIRST_NODES_OF_MANY = 8, 5
+"""On each axis of a lattice that has not been tried before."""
+_RARE_SHARE, _MAX_RARE = 1 / 300, 1000
+"""How many rows, at most, are computed one by one to keep a lattice of many axes small."""
+_NEGLIGIBLE_LOG = 25
+"""Beyond a log probability of about minus this, the error allowed grows quickly."""
+_VALUE_MARGIN, _SLOPE_MARGIN = 30, 3
+"""A term is dropped only if it is this far under the tolerance, since dropped terms add up."""
+_OUTLYING = 1.5
+"""A pattern is an outlier if it lies this many widths beyond the central 96% of them."""
 
 
 class Request(NamedTuple):
     """What each row asks for. Cells are numbered from 0 and fewer than `cells`."""
 
-    user: Ints | None  # None: row i is user i.
+    pattern: Ints | None  # None where row i has pattern i.
     cell: Ints
     cells: int
     place: Floats | None = None  # Within the cell, in [-1, 1].
     nodes: int = 1  # Chebyshev nodes within a cell.
 
-    def of_rows(self, rows: Ints, users: int) -> tuple[Ints, "Request"]:
-        """The users that these rows have, and the rows' request of those users alone."""
-        used, user = (rows, None) if self.user is None else compact(self.user[rows], users)
-        place = None if self.place is None else self.place[rows]
-        return used, Request(user, self.cell[rows], self.cells, place, self.nodes)
+    def of_rows(self, rows: Ints, values: ParameterValues) -> tuple[ParameterValues, "Request"]:
+        """The values that these rows have, and the rows' request of those values alone."""
+        own, place = self.pattern, None if self.place is None else self.place[rows]
+        used, pattern = (rows, None) if own is None else compact(own[rows], values.n)
+        return values.take(used), Request(pattern, self.cell[rows], self.cells, place, self.nodes)
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
-        return values if self.user is None else values[self.user]
-
-
-def compact(labels: Ints, size: int) -> tuple[Ints, Ints]:
-    """The distinct labels among 0 to size - 1, and each label's place among them."""
-    if size > 8 * len(labels) + 4096:
-        return np.unique(labels, return_inverse=True)
-    present = np.zeros(size, bool)
-    present[labels] = True
-    used = np.flatnonzero(present)
-    return used, labels if len(used) == size else (np.cumsum(present) - 1)[labels]
+        return values if self.pattern is None else values[self.pattern]
 
 
 @dataclass
 class Lattice:
-    device: Cpu
+    device: Device
     tolerance: float
-    checked: int = 1
+    checked: int
     """The leading channels, whose error is held under the tolerance."""
-    degrees: dict[str, dict[str, int]] = field(default_factory=dict)
-    """What sufficed last time, for each box of users."""
+    degrees: dict[str, dict[str, int]]
+    """What sufficed last time, for each box of patterns."""
 
-    def interpolate(self, table: Table, users: Users, request: Request) -> Floats:
+    def per_pattern(
+        self, function: Callable[[ParameterValues], Sequence[Dual]], values: ParameterValues
+    ) -> list[Dual]:
+        """The `checked` results of a smooth function, each with an entry for each pattern."""
+        if values.shared:
+            return list(function(values.take([0])))
+
+        def table(points: ParameterValues, *_: object) -> Floats:
+            results = [ad.channels(x.broadcast(points.n), points.free) for x in function(points)]
+            return np.stack(results, axis=1).reshape(-1, points.n, 1, 1)
+
+        found = self.interpolate(table, values, Request(None, np.zeros(values.n, np.int64), 1))
+        results = found.reshape(-1, self.checked, values.n).swapaxes(0, 1)
+        return [ad.from_channels(channels, values.free) for channels in results]
+
+    def interpolate(self, table: Tabulate, values: ParameterValues, request: Request) -> Floats:
         """Each row's channels, of shape (channels, rows)."""
-        varied = [x for x in users.predictors.values() if len(x) > 1 and x.min() < x.max()]
-        if len(varied) < 3 or users.n < 4 * _MANY:
-            return self._box(table, users, request, "")
-        # A lattice this large costs more for a few rare rows than solving those rows does.
+        varied = [x for x in values.predictors.values() if len(x) > 1 and x.min() < x.max()]
+        if len(varied) < _MANY_AXES or values.n < 4 * _MANY_PATTERNS:
+            return self._box(table, values, request, "")
         wide = replace(self, tolerance=max(self.tolerance, _LEAST_TOLERANCE))
         rare, parts = _rare(varied, request), []
         for solve, chosen in ((partial(wide._box, box="bulk"), ~rare), (self._direct, rare)):
             if len(rows := np.flatnonzero(chosen)):
-                used, part = request.of_rows(rows, users.n)
-                parts.append((rows, solve(table, users.take(used), part)))
+                parts.append((rows, solve(table, *request.of_rows(rows, values))))
         return _gather(parts, len(rare))
 
-    def _box(self, table: Table, users: Users, request: Request, box: str) -> Floats:
-        spans = {
-            name: (float(x.min()), float(x.max()))
-            for name, x in users.predictors.items()
-            if len(x) > 1
-        }
-        if not np.isfinite(list(spans.values())).all():
-            raise InfeasibleError("a parameter is too large to compute with")
-        shared = {name: np.array([low]) for name, (low, high) in spans.items() if low == high}
-        users = users.changed(shared)
-        spans = {name: span for name, span in spans.items() if name not in shared}
-        if not spans and users.n > 1:
-            users, request = users.take([0]), request._replace(user=np.zeros_like(request.cell))
-        known = self.degrees.setdefault(box, {})
-        cut = _natural_cut(users, spans)
+    def _box(self, table: Tabulate, values: ParameterValues, request: Request, box: str) -> Floats:
+        """Interpolate within the box that holds these values, growing or splitting its lattice."""
+        values, spans = _spans(values)
+        if not spans and values.n > 1:
+            values = values.take([0])
+            request = request._replace(pattern=np.zeros_like(request.cell))
+        known, cut = self.degrees.setdefault(box, {}), _natural_cut(values, spans)
+        first = _FIRST_NODES if len(spans) < _MANY_AXES else _FIRST_NODES_OF_MANY
         while True:
-            degrees = [known.setdefault(name, 8 if len(spans) < 3 else 5) for name in spans]
-            if (
-                users.n <= max(prod(degrees), 1 if cut is None else _CHUNK)
-                or len(spans) >= MAX_AXES
-            ):
-                if users.n > _MANY:
+            degrees = [known.setdefault(name, first) for name in spans]
+            few = values.n <= max(math.prod(degrees), 1 if cut is None else _CHUNK)
+            if few or len(spans) >= MAX_AXES:
+                if values.n > _MANY_PATTERNS:
                     _warn_of_cost(len(spans))
-                return self._direct(table, users, request)
+                return self._direct(table, values, request)
             used, cell = compact(request.cell, request.cells)
-            large = prod(degrees) * len(used) * request.nodes > _MAX_ENTRIES
+            large = math.prod(degrees) * len(used) * request.nodes > _MAX_ENTRIES
             if cut is None and (large or max(degrees) > MAX_DEGREE - 4):
                 widest = max(spans, key=known.__getitem__)
                 cut = widest, sum(spans[widest]) / 2
                 known[widest] = max(known[widest] - 3, 4)  # So that the whole box is tried again.
             if cut is not None:
-                return self._split(table, users, request, box, *cut)
-            values = table(_points(users, spans, degrees), used, None)
-            values = values.reshape(len(values), *degrees, *_inner(request), len(used))
-            if not np.isfinite(values).all():
-                return self._direct(table, users, request)
-            coefficients = chebyshev.coefficients(values)
+                return self._split(table, values, request, box, cut)
+            found = table(_points(values, spans, degrees), used, None)
+            found = found.reshape(len(found), *degrees, *_inner(request), len(used))
+            if not np.isfinite(found).all():
+                return self._direct(table, values, request)
+            coefficients = chebyshev.coefficients(found)
             sizes = abs(coefficients)
             allowed = self._allowed(sizes)
             worst = (sizes[: self.checked] / allowed).max((0, -1))
@@ -130,76 +145,72 @@ class Lattice:
             for name, have, need in zip(spans, degrees, needed, strict=True):
                 known[name] = min(need, 2 * have) if need > have else min(need + 1, have)
             if all(need <= have for have, need in zip(degrees, needed, strict=True)):
-                x = _places(users, spans, request)
-                return self._evaluate(
-                    coefficients, _matter(sizes, self.checked) > allowed.min(0), x, cell
-                )
+                kept = self._importance(sizes) > allowed.min(0)
+                return self._evaluate(coefficients, kept, _places(values, spans, request), cell)
 
     def _allowed(self, sizes: Floats) -> Floats:
         """The error allowed in each checked channel and cell: more for a vanishing probability."""
         level = sizes.reshape(len(sizes), -1, sizes.shape[-1])[: self.checked, 0]
-        allowed = self.tolerance * (1 + np.minimum((level / 25) ** 8, 1e3 * level))
+        allowed = self.tolerance * (1 + np.minimum((level / _NEGLIGIBLE_LOG) ** 8, 1e3 * level))
         return np.asarray(allowed.reshape(self.checked, *[1] * (sizes.ndim - 2), -1))
 
-    def _evaluate(self, coefficients: Floats, kept: np.ndarray, x: Floats, cell: Ints) -> Floats:
-        parts = [
-            self.device.series(
-                chebyshev.sparse_series(coefficients[c : c + MAX_CHANNELS], kept), x, cell
-            )
-            for c in range(0, len(coefficients), MAX_CHANNELS)
-        ]
+    def _importance(self, sizes: Floats) -> Floats:
+        """How much each term counts. One is kept for a slope even where the value's own is nil."""
+        values, slopes = sizes[: self.checked].max(0), sizes[self.checked :].max(0, initial=0)
+        return np.asarray(np.maximum(_VALUE_MARGIN * values, _SLOPE_MARGIN * slopes))
+
+    def _evaluate(self, coefficients: Floats, kept: Mask, x: Floats, cell: Ints) -> Floats:
+        groups = np.split(coefficients, range(MAX_CHANNELS, len(coefficients), MAX_CHANNELS))
+        parts = [self.device.series(chebyshev.sparse_series(c, kept), x, cell) for c in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _split(
-        self, table: Table, users: Users, request: Request, box: str, name: str, at: float
+        self, table: Tabulate, values: ParameterValues, request: Request, box: str, cut: _Cut
     ) -> Floats:
-        x = users.predictors[name]
+        x, at, parts = values.predictors[cut[0]], cut[1], []
         low = x <= at if at < x.max() else x < at
-        parts = []
         for label, chosen in (("<", low), (">", ~low)):
             if len(rows := np.flatnonzero(request.per_row(chosen))):
-                used, part = request.of_rows(rows, users.n)
-                parts.append((rows, self._box(table, users.take(used), part, box + label)))
+                parts.append((rows, self._box(table, *request.of_rows(rows, values), box + label)))
         return _gather(parts, len(request.cell))
 
-    def _direct(self, table: Table, users: Users, request: Request) -> Floats:
-        user = np.arange(users.n) if request.user is None else request.user
-        if users.n > _CHUNK:
-            order = np.argsort(user, kind="stable")
-            edges = np.searchsorted(user[order], np.arange(_CHUNK, users.n, _CHUNK))
-            parts = []
-            for rows in filter(len, np.split(order, edges)):
-                used, part = request.of_rows(rows, users.n)
-                parts.append((rows, self._direct(table, users.take(used), part)))
-            return _gather(parts, len(user))
+    def _direct(self, table: Tabulate, values: ParameterValues, request: Request) -> Floats:
+        pattern = np.arange(values.n) if request.pattern is None else request.pattern
+        if values.n > _CHUNK:
+            order = np.argsort(pattern, kind="stable")
+            edges = np.searchsorted(pattern[order], np.arange(_CHUNK, values.n, _CHUNK))
+            chunks = filter(len, np.split(order, edges))
+            parts = [(rows, self._direct(table, *request.of_rows(rows, values))) for rows in chunks]
+            return _gather(parts, len(pattern))
         used, cell = compact(request.cell, request.cells)
-        values = table(users, used, (user, cell))
+        found, place = table(values, used, (pattern, cell)), pattern * len(used) + cell
         if request.place is None:
-            return values.reshape(len(values), -1).take(user * len(used) + cell, axis=1)
-        coefficients = chebyshev.coefficients(
-            values.swapaxes(1, 2).reshape(len(values), request.nodes, -1)
-        )
-        kept = np.ones(coefficients.shape[1:], bool)
-        return self._evaluate(coefficients, kept, request.place[None], user * len(used) + cell)
+            return found.reshape(len(found), -1).take(place, axis=1)
+        by_node = found.swapaxes(1, 2).reshape(len(found), request.nodes, -1)
+        kept = np.ones(by_node.shape[1:], bool)
+        return self._evaluate(chebyshev.coefficients(by_node), kept, request.place[None], place)
 
 
-def _matter(sizes: Floats, checked: int) -> Floats:
-    """How much each term counts. One is kept for a slope even where the value's own is nil."""
-    values, slopes = sizes[:checked].max(0), sizes[checked:].max(0, initial=0)
-    return np.asarray(np.maximum(30 * values, 3 * slopes))
+def _spans(values: ParameterValues) -> tuple[ParameterValues, _Spans]:
+    """The values with each constant predictor as one number, and the range of each other one."""
+    ends = {k: (float(x.min()), float(x.max())) for k, x in values.predictors.items() if len(x) > 1}
+    if not np.isfinite(list(ends.values())).all():
+        raise InfeasibleError("a parameter is too large to compute with")
+    shared = {name: np.array([low]) for name, (low, high) in ends.items() if low == high}
+    return values.changed(shared), {name: ends[name] for name in ends if name not in shared}
 
 
 @cache
 def _warn_of_cost(axes: int) -> None:
     progress.notice(
-        f"{axes} parameters vary between rows, so thousands of users are solved one by one, at "
+        f"{axes} parameters vary between rows, so thousands of rows are solved one by one, at "
         "about a millisecond each for every evaluation. A sample or fewer formulas would be faster."
     )
 
 
-def _rare(predictors: list[Floats], request: Request) -> np.ndarray:
+def _rare(predictors: list[Floats], request: Request) -> Mask:
     """A few hundred rows: those in the emptiest cells, and those at each predictor's extremes."""
-    budget = min(len(request.cell) // 300, 1000)
+    budget = min(int(len(request.cell) * _RARE_SHARE), _MAX_RARE)
     counts = np.bincount(request.cell, minlength=request.cells)
     order = np.argsort(counts, kind="stable")
     rare = np.isin(request.cell, order[np.cumsum(counts[order]) <= budget])
@@ -221,36 +232,33 @@ def _gather(parts: list[tuple[Ints, Floats]], n: int) -> Floats:
     return out
 
 
-def _natural_cut(users: Users, spans: dict[str, tuple[float, float]]) -> tuple[str, float] | None:
-    """A place to part the users: between a predictor's few values, or before its outliers."""
+def _natural_cut(values: ParameterValues, spans: _Spans) -> _Cut | None:
+    """A place to part the patterns: between a predictor's few values, or before its outliers."""
     for name, (low, high) in spans.items():
-        sample = np.sort(users.predictors[name][:: users.n // 512 + 1])
+        sample = np.sort(values.predictors[name][every_nth(values.n, 512)])
         inner_low, inner_high = sample[len(sample) // 50], sample[-1 - len(sample) // 50]
         width = inner_high - inner_low
         if np.count_nonzero(np.diff(sample)) < 3:
             return name, (low + high) / 2
-        if high - inner_high > 1.5 * width:
+        if high - inner_high > _OUTLYING * width:
             return name, inner_high + width / 2
-        if inner_low - low > 1.5 * width:
+        if inner_low - low > _OUTLYING * width:
             return name, inner_low - width / 2 if width else (low + inner_low) / 2
     return None
 
 
-def _points(users: Users, spans: dict[str, tuple[float, float]], degrees: list[int]) -> Users:
-    axes = [
-        (low + high) / 2 + (high - low) / 2 * chebyshev.nodes(n)
-        for (low, high), n in zip(spans.values(), degrees, strict=True)
-    ]
+def _points(values: ParameterValues, spans: _Spans, degrees: list[int]) -> ParameterValues:
+    sized = zip(spans.values(), degrees, strict=True)
+    axes = [(low + high) / 2 + (high - low) / 2 * chebyshev.nodes(n) for (low, high), n in sized]
     grid = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
-    return users.changed(dict(zip(spans, grid, strict=True)), prod(degrees))
+    return values.changed(dict(zip(spans, grid, strict=True)), math.prod(degrees))
 
 
-def _places(users: Users, spans: dict[str, tuple[float, float]], request: Request) -> Floats:
+def _places(values: ParameterValues, spans: _Spans, request: Request) -> Floats:
     """Each row's place in [-1, 1] on each axis."""
     x = np.empty((len(spans) + len(_inner(request)), len(request.cell)))
     for row, (name, (low, high)) in zip(x, spans.items(), strict=False):
-        values = users.predictors[name]
-        np.subtract(request.per_row(values), (low + high) / 2, out=row)
+        np.subtract(request.per_row(values.predictors[name]), (low + high) / 2, out=row)
         row *= 2 / (high - low)
     if request.place is not None:
         x[-1] = request.place

@@ -1,7 +1,6 @@
-"""Where each parameter's coefficients sit in the vector of estimates, and what they imply."""
+"""From coefficients to each parameter's predictor, and from derivatives by those back again."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -9,48 +8,44 @@ from typing import Protocol
 
 import numpy as np
 
+from ...data_schema.formulas.formula import INTERCEPT
+from ...data_schema.rows import EXPOSURE, Covariates, Floats, Ints, Mask
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.parameters import PARAMETERS
-from ...kernels.process import Clock
-from ..numerics.autodiff import Dual, Floats
-from ..observation.nondecision import ONSET
-from .parameters import INVERSE_LINK, LINK, Users
+from ..numerics.arrays import every_nth
+from ..numerics.autodiff import Dual
+from .parameters import INVERSE_LINK, LINK, MAX_EXPONENT, ParameterValues
 
-INTERCEPT = "Intercept"
+Slopes = Mapping[str, Floats]
+"""Derivatives by each free parameter's predictor."""
+_SCALING_PATTERNS = 16_384
+"""Enough for a mean and a spread that only have to be roughly right."""
 
 
-class Covariates(Protocol):
+class Predictor(Protocol):
+    """What a likelihood needs of the map from coefficients to parameters."""
+
     @property
-    def design(self) -> dict[str, Floats]: ...
-    @property
-    def exposure(self) -> Floats | None: ...
+    def has_link(self) -> Mask:
+        """Which coefficients pass through a link other than the identity."""
+
+    def values(self, design: Covariates, beta: Floats, slopes: bool = False) -> ParameterValues:
+        """The parameters of each pattern. With `slopes`, results will carry derivatives."""
+
+    def gradient(self, design: Covariates, slopes: Slopes) -> Floats:
+        """The sum of the patterns' slopes, as derivatives by the coefficients."""
+
+    def scores(self, design: Covariates, patterns: Ints | slice, slopes: Slopes) -> Floats:
+        """The same for each of some rows, given their patterns: (coefficients, rows)."""
+
+    def hessian(self, design: Covariates, second: Iterable[tuple[str, Slopes]]) -> Floats:
+        """The Hessian by the coefficients, from the patterns' second derivatives by predictors."""
 
 
 @dataclass(frozen=True)
-class Observation:
-    """How a row is seen: on which clock, and up to when."""
+class LinearPredictor:
+    """Each parameter's predictor is its design matrix times a slice of the coefficients."""
 
-    clock: Clock
-    window: float | None
-    deadline: float | None
-    span: float | None
-    """Lapses are uniform up to this time."""
-    onset: float
-    """Seconds over which the end of a non-decision time is rounded off; see `delay.soften`."""
-
-    @classmethod
-    def of(cls, model: Model, latest: float | None) -> Observation:
-        clock = Clock(model.step or 0.0, model.bound_shape == "hyperbolic")
-        sharp = model.two_stage and model.uses("ndt") and not model.step
-        return cls(clock, model.window, model.deadline, model.limit or latest, ONSET * sharp)
-
-    @property
-    def limit(self) -> float | None:
-        return self.window or self.deadline
-
-
-@dataclass(frozen=True)
-class Layout:
     model: Model
     terms: dict[str, list[str]]
 
@@ -67,59 +62,65 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        return [
-            name if self.is_bare(name) else f"{name}.{term}"
-            for name in self.slices
-            for term in self.terms[name]
-        ]
+        pairs = ((name, term) for name in self.slices for term in self.terms[name])
+        return [name if self.intercept_only(name) else f"{name}.{term}" for name, term in pairs]
 
     @cached_property
-    def curved(self) -> np.ndarray:
-        """Which coefficients are on a link other than the identity."""
+    def has_link(self) -> Mask:
         return np.array([PARAMETERS[name].link != "identity" for name in self.owners], bool)
 
     @cached_property
-    def _fixed(self) -> dict[str, Floats]:
-        """Coefficients that are given, on the links' scales."""
-        with np.errstate(divide="ignore"):
-            return {
-                name: np.array(
-                    [*value.values()]
-                    if isinstance(value, dict)
-                    else [LINK[PARAMETERS[name].link](value)],
-                    float,
-                )
-                for name, value in self.model.parameters.items()
-                if not isinstance(value, str)
-            }
+    def fixed(self) -> dict[str, Floats]:
+        """Coefficients that are given, on the links' scales. A column of exposures has a 1."""
+        model, fixed = self.model, {}
+        for name, given in model.parameters.items():
+            if isinstance(given, dict):
+                fixed[name] = np.array([*given.values()])
+            elif isinstance(given, float) and given:
+                fixed[name] = np.array([LINK[PARAMETERS[name].link](given)])
+        if model.two_stage:
+            fixed[EXPOSURE] = np.array([1.0 if isinstance(model.exposure, str) else model.exposure])
+        return fixed
 
-    def is_bare(self, name: str) -> bool:
+    def intercept_only(self, name: str) -> bool:
         return self.terms[name] == [INTERCEPT]
 
-    def users(self, rows: Covariates, n: int, beta: Floats, slopes: bool = False) -> Users:
-        """The n users with these covariates, given coefficients on the links' scales."""
-        coefficients = self._fixed | {name: beta[at] for name, at in self.slices.items()}
-        predictors = {
-            name: values @ rows.design[name] if name in rows.design else values
-            for name, values in coefficients.items()
-        }
-        exposure = np.array([self.model.exposure]) if rows.exposure is None else rows.exposure
-        return Users(predictors | {"exposure": exposure}, n, tuple(self.slices) if slopes else ())
+    def values(self, design: Covariates, beta: Floats, slopes: bool = False) -> ParameterValues:
+        coefficients = self.fixed | {name: beta[at] for name, at in self.slices.items()}
+        predictors = {k: b @ design[k] if k in design else b for k, b in coefficients.items()}
+        return ParameterValues(predictors, design.n, tuple(self.slices) if slopes else ())
 
-    def gradient(self, rows: Covariates, slopes: dict[str, Floats]) -> Floats:
-        """Sum over users of derivatives by the predictors, as derivatives by the coefficients."""
+    def gradient(self, design: Covariates, slopes: Slopes) -> Floats:
         out = np.zeros(len(self.owners))
         for name, slope in slopes.items():
-            out[self.slices[name]] = (
-                rows.design[name] @ slope if name in rows.design else slope.sum()
-            )
+            out[self.slices[name]] = design[name] @ slope if name in design else slope.sum()
         return out
 
+    def scores(self, design: Covariates, patterns: Ints | slice, slopes: Slopes) -> Floats:
+        out = np.zeros((len(self.owners), max(map(len, slopes.values()), default=1)))
+        for name, slope in slopes.items():
+            x = design[name][:, patterns] if name in design else 1.0
+            np.multiply(x, slope, out=out[self.slices[name]])
+        return out
+
+    def hessian(self, design: Covariates, second: Iterable[tuple[str, Slopes]]) -> Floats:
+        """X' W X is all of it, since a linear predictor has no curvature of its own."""
+        out, ones = np.zeros((len(self.owners),) * 2), np.ones((1, design.n))
+        for name, slopes in second:
+            for other, weights in slopes.items():
+                a, b = sorted((name, other), key=lambda each: len(self.terms[each]))
+                product = (design.get(a, ones) * weights) @ design.get(b, ones).T
+                out[self.slices[a], self.slices[b]] += product
+        return (out + out.T) / 2
+
     def reported(self, beta: Floats) -> tuple[Floats, Floats]:
-        """Estimates as they are shown, and each one's derivative by its coefficient."""
+        """Estimates as they are shown, and each one's derivative by its coefficient.
+
+        A parameter without covariates is shown on its own scale.
+        """
         values, slopes = beta.copy(), np.ones(len(beta))
         for name, at in self.slices.items():
-            if self.is_bare(name):
+            if self.intercept_only(name):
                 own = INVERSE_LINK[PARAMETERS[name].link](Dual(beta[at], {name: 1.0}))
                 values[at], slopes[at] = own.value, own.slopes[name]
         return values, slopes
@@ -128,7 +129,53 @@ class Layout:
         """The inverse of `reported`."""
         beta = values.copy()
         for name, at in self.slices.items():
-            if self.is_bare(name) and PARAMETERS[name].link != "identity":
+            if self.intercept_only(name) and (link := PARAMETERS[name].link) != "identity":
                 with np.errstate(divide="ignore"):
-                    beta[at] = np.clip(LINK[PARAMETERS[name].link](values[at]), -700, 700)
+                    beta[at] = np.clip(LINK[link](values[at]), -MAX_EXPONENT, MAX_EXPONENT)
         return beta
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Centres and scales the estimated parameters' covariates, so that units do not matter.
+
+    `theta` stands for the coefficients of the scaled covariates, and `beta` for those as given.
+    """
+
+    predictor: LinearPredictor
+    centres: dict[str, Floats]
+    scales: dict[str, Floats]
+
+    @classmethod
+    def of(cls, predictor: LinearPredictor, design: Covariates) -> "Scaling":
+        centres, scales = {}, {}
+        for name in predictor.slices.keys() & design.keys():
+            x = design[name][:, every_nth(design.n, _SCALING_PATTERNS)]
+            intercept = np.array(predictor.terms[name]) == INTERCEPT
+            # Only an intercept can take up a shift of the other terms.
+            centres[name] = np.where(intercept.any() & ~intercept, x.mean(1), 0.0)
+            size = np.sqrt(((x - centres[name][:, None]) ** 2).mean(1))
+            scales[name] = np.where(size > 1e-13 * abs(x).max(1), size, 1.0)
+        return cls(predictor, centres, scales)
+
+    def apply(self, design: Covariates) -> Covariates:
+        def scaled(name: str) -> Floats:
+            if name not in self.centres:
+                return design[name]
+            x = design[name] - self.centres[name][:, None]
+            x /= self.scales[name][:, None]
+            return x
+
+        keys = {name: (place, name in self.centres) for name, place in design.matrix_of.items()}
+        return Covariates.of(keys, scaled, design.n)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """Takes theta to beta."""
+        out = np.eye(len(self.predictor.owners))
+        for name, centre in self.centres.items():
+            at, terms = self.predictor.slices[name], self.predictor.terms[name]
+            out[at, at] = np.diag(1 / self.scales[name])
+            if INTERCEPT in terms:
+                out[at.start + terms.index(INTERCEPT), at] -= centre / self.scales[name]
+        return out

@@ -1,4 +1,8 @@
-"""Arrays that carry their derivatives by each estimated parameter (forward differentiation)."""
+"""Arrays that carry their derivatives by each estimated parameter (forward differentiation).
+
+`kernels/exact/dual.py` does the same for single numbers inside compiled code, where each
+derivative has a fixed SIMD lane. Here derivatives go by name, and only those in use cost anything.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...kernels.paths import jobs as rules
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from ...data_schema.rows import Floats
+from ...kernels.paths import jobs
+from .arrays import stretched
 
 
 class Dual:
@@ -24,6 +26,11 @@ class Dual:
         self.value: Floats = value
         self.slopes: dict[str, Any] = slopes or {}
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether this is zero everywhere, and stays so when the estimates move."""
+        return not (self.slopes or np.any(self.value))
+
     def chain(self, value: Any, slope: Any) -> Dual:
         """The result of a function with this value and slope here."""
         return Dual(value, {name: slope * inner for name, inner in self.slopes.items()})
@@ -31,14 +38,18 @@ class Dual:
     def linear(self, function: Callable[[Any], Any]) -> Dual:
         """Apply a linear map, such as a sum, a reshape or an index."""
         shape = np.shape(self.value)
-        slopes = {
-            name: function(slope if np.shape(slope) == shape else np.broadcast_to(slope, shape))
-            for name, slope in self.slopes.items()
-        }
+        slopes = {name: function(stretched(x, shape)) for name, x in self.slopes.items()}
         return Dual(function(self.value), slopes)
 
     def __getitem__(self, index: Any) -> Dual:
         return self.linear(lambda x: x[index])
+
+    def take(self, index: Any) -> Dual:
+        """The entries at an index, or all for None. One entry stands for all, and stays one."""
+        return self if index is None or len(self.value) == 1 else self[index]
+
+    def broadcast(self, *shape: int) -> Dual:
+        return self.linear(lambda x: stretched(x, shape))
 
     def sum(self, axis: int) -> Dual:
         return self.linear(lambda x: x.sum(axis))
@@ -94,18 +105,22 @@ def tanh(x: Dual) -> Dual:
 def growth(x: Dual) -> Dual:
     """(e^x - 1) / x."""
     v = np.asarray(x.value)
-    value = rules.growth(v)
-    return x.chain(
-        value, np.where(abs(v) < 1e-5, 0.5 + v / 3, value + (1 - value) / np.where(v, v, 1))
-    )
+    value = jobs.growth(v)
+    slope = np.where(abs(v) < 1e-5, 0.5 + v / 3, value + (1 - value) / np.where(v, v, 1))
+    return x.chain(value, slope)
+
+
+def log_normal_cdf(x: Dual) -> Dual:
+    from scipy.special import log_ndtr
+
+    value = log_ndtr(x.value)
+    return x.chain(value, np.exp(np.minimum(-(x.value**2) / 2 - value, 30)) / np.sqrt(2 * np.pi))
 
 
 def where(condition: Any, a: Dual, b: Dual | float) -> Dual:
     b = b if isinstance(b, Dual) else Dual(b)
-    slopes = {
-        name: np.where(condition, a.slopes.get(name, 0.0), b.slopes.get(name, 0.0))
-        for name in a.slopes | b.slopes
-    }
+    both = {k: (a.slopes.get(k, 0.0), b.slopes.get(k, 0.0)) for k in a.slopes | b.slopes}
+    slopes = {name: np.where(condition, *pair) for name, pair in both.items()}
     return Dual(np.where(condition, a.value, b.value), slopes)
 
 
@@ -127,12 +142,11 @@ def log_add(a: Dual, b: Dual) -> Dual:
 
 def compose(value: Any, partials: Floats, arguments: Sequence[Dual]) -> Dual:
     """A function's value, given its partial derivatives by each argument."""
-    result = Dual(value)
+    result = Dual(0.0)
     for partial, argument in zip(partials, arguments, strict=True):
         if argument.slopes:
-            part = argument.chain(0.0, partial)
-            result = Dual(value, (Dual(0.0, result.slopes) + part).slopes)
-    return result
+            result = result + argument.chain(0.0, partial)
+    return Dual(value, result.slopes)
 
 
 def scatter(size: int, parts: Sequence[tuple[Any, Dual]], fill: float = -np.inf) -> Dual:

@@ -5,8 +5,13 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from ...data_schema.rows import Floats
 from ...kernels.rowwise.series import GROUP, Series
-from .autodiff import Floats
+
+_SLOWEST_DECAY = 0.4
+"""Coefficients are assumed to fall at least this fast, in logs, with each further order."""
+_CARRIED = 0.05
+"""Symmetry can empty every other order, so each counts as at least this much of the one before."""
 
 
 @cache
@@ -36,12 +41,11 @@ def coefficients(values: Floats) -> Floats:
 def nodes_needed(sizes: Floats, axis: int) -> int:
     """`sizes` are the coefficients' magnitudes, in units of the error allowed."""
     profile = np.moveaxis(sizes, axis, 0).reshape(sizes.shape[axis], -1).max(1) + 1e-3
-    # Pair each order with a little of the one before, since symmetry can empty every other one.
-    profile[1:] = np.maximum(profile[1:], 0.05 * profile[:-1])
+    profile[1:] = np.maximum(profile[1:], _CARRIED * profile[:-1])
     n = len(profile)
     if profile[-1] <= 1:
         return max(int(np.flatnonzero(profile > 1).max(initial=0)) + 2, 4)
-    decay = max(np.log(profile[-3] / profile[-1]) / 2, 0.4)
+    decay = max(np.log(profile[-3] / profile[-1]) / 2, _SLOWEST_DECAY)
     return n + int(np.ceil(np.log(profile[-1]) / decay)) + 1
 
 

@@ -1,37 +1,80 @@
-"""What the exact and the simulated method have in common."""
+"""Rows of which a share follows another law, as lapses do."""
 
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
 
-from ..data.block import Block
-from ..model.parameters import Users
-from ..model.predictors import Observation
-from ..numerics import autodiff as dual
-from ..numerics.autodiff import Dual, Floats, Ints
-from ..runtime.device import Cpu
+import numpy as np
 
+from ...data_schema.rows import UNDECIDED, Choices, Floats
+from ...data_schema.spec.parameters import PARAMETERS
+from ..model.parameters import ParameterValues
+from ..model.workspace import Workspace
+from ..numerics import autodiff as ad
+from ..numerics.autodiff import Dual
+from .outcomes import Chances, Draws, OutcomeModel, Outcomes, RowLoglik
 
-class Scored(NamedTuple):
-    log: Dual
-    """Each row's log-likelihood."""
-    decided: Floats | None
-    """Under a window, each row's chance of deciding within it."""
-
-
-class Law(Protocol):
-    def score(self, block: Block, users: Users, device: Cpu) -> Scored: ...
+LAPSE_BLOCK = 0xFFFFFFF0
+"""Of a row's random stream. Its first number says whether the row lapses, and the next two how."""
 
 
-def per_row(x: Dual, user: Ints | None) -> Dual:
-    """From users to rows. What all users share stays a single number."""
-    return x if user is None or len(x.value) == 1 else x[user]
+@dataclass(frozen=True)
+class Mixture:
+    """A row's likelihood is (1 - share) that of `inner` + share that of `other`."""
+
+    inner: OutcomeModel
+    other: OutcomeModel
+    share: str
+    """The name of the parameter."""
+    block: int
+    """Of a row's random stream."""
+
+    def _rest(self, values: ParameterValues) -> ParameterValues:
+        return values.without(PARAMETERS[self.share].owner)
+
+    def loglik(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> RowLoglik:
+        share = values.natural(self.share).take(rows.pattern)
+        inner = self.inner.loglik(self._rest(values), rows, work)
+        other = self.other.loglik(values, rows, work)
+        loglik = ad.log_add(inner.rows + ad.log(1 - share), other.rows + ad.log(share))
+        return inner._replace(rows=loglik)
+
+    def chances(self, values: ParameterValues, after: float, work: Workspace) -> Chances:
+        def weighted(part: OutcomeModel, own: ParameterValues, weight: Dual) -> Chances:
+            later = part.chances(own, after, work)
+            whole = part.chances(own, 0.0, work) if after else later
+            return later.scaled(ad.log(weight) - whole.log_total)
+
+        share = values.natural(self.share)
+        inner = weighted(self.inner, self._rest(values), 1 - share)
+        return inner.plus(weighted(self.other, values, share))
+
+    def sample(self, values: ParameterValues, draws: Draws) -> tuple[Choices, Floats]:
+        choice, time = self.inner.sample(self._rest(values), draws)
+        chosen = draws.uniforms(self.block)[0] < values.natural(self.share).value
+        others = values.take(chosen), draws._replace(rows=draws.rows[chosen])
+        choice[chosen], time[chosen] = self.other.sample(*others)
+        return choice, time
 
 
-def with_lapses(
-    log: Dual, users: Users, block: Block, widths: Any, observation: Observation
-) -> Dual:
-    """Mix in responses that are uniform over both choices and the span, given cell widths."""
-    if not users.uses("lapse"):
-        return log
-    lapse = per_row(users.natural("lapse"), block.user)
-    uniform = dual.log(Dual(widths / (2 * (observation.span or 0.0))))
-    return dual.log_add(log + dual.log(1 - lapse), uniform + dual.log(lapse))
+@dataclass(frozen=True)
+class Uniform:
+    """Any choice, at any time up to the span, all equally likely."""
+
+    choices: int
+    span: float
+    step: float
+
+    def loglik(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> RowLoglik:
+        """A new row may come later than the span of the rows that were fitted."""
+        possible = (rows.time <= self.span * (1 + 1e-6)) & (rows.choice != UNDECIDED)
+        log_mass = np.log((self.step or 1.0) / (self.choices * self.span))
+        return RowLoglik(Dual(np.where(possible, log_mass, -np.inf)))
+
+    def chances(self, values: ParameterValues, after: float, work: Workspace) -> Chances:
+        begin = np.floor(after / self.step + 1e-6) * self.step if self.step else after
+        seconds = Dual(np.full((1, self.choices), self.span - begin))
+        return Chances(ad.log(seconds), Dual((begin + self.span + self.step) / 2))
+
+    def sample(self, values: ParameterValues, draws: Draws) -> tuple[Choices, Floats]:
+        _, coin, place, _ = draws.uniforms(LAPSE_BLOCK)
+        choice, time = ((1 - coin) * self.choices).astype(np.int8), place * self.span
+        return choice, np.ceil(time / self.step) * self.step if self.step else time

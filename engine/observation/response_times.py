@@ -1,114 +1,137 @@
-"""One observed choice and time for each user, as the model says that it is seen."""
+"""The law of choice and response time before any limit or mixture: where the two methods differ."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...data_schema.errors import ModelError
-from ...data_schema.rows import UNDECIDED
-from ...kernels.paths.jobs import MAX_STEPS, make_paths
-from ...kernels.paths.random import philox
-from ..model.parameters import Users
-from ..model.predictors import Observation
-from ..numerics.autodiff import Floats
-from ..runtime.device import Cpu
+from ...data_schema.rows import Choices, Floats, Ints, Mask
+from ...kernels.paths.jobs import MAX_PATH_STEPS
+from ...kernels.paths.path import NEVER
+from ..model.family import Family
+from ..model.parameters import ParameterValues
+from ..model.workspace import Workspace
+from ..numerics.autodiff import Dual
 from .nondecision import harden
+from .outcomes import Chances, Draws, Outcomes
 
+OfValues = Callable[[ParameterValues], Dual]
+_Streams = tuple[np.ndarray, int, int]
+"""Some random streams, the first path to take from each, and how many."""
 _MAX_ATTEMPTS = 20_000
-_LAPSE_BLOCK = 0xFFFFFFF0  # Of the random stream: one that no path reads.
-_SHARED = 1 << 63  # The stream of users who are all alike, in which a row is a path.
+_MAX_PATHS = 4_000_000
+"""In one attempt to draw rows again, to bound the memory."""
+_SHARED_STREAM = 1 << 63
+"""The random stream of rows that are all alike, in which each row is one path."""
+_TAIL = 20
+"""The longest paths take about this many times the usual number of steps."""
+_NONE_IN_TIME = "Almost no path of this model starts between the barriers and ends in time."
+_ENDLESS = f"Paths of this model can run for over {MAX_PATH_STEPS:,} steps. Give it a deadline."
 
 
-def _attempt(
-    processes: Floats,
-    ids: np.ndarray,
-    first: int,
-    count: int,
-    observation: Observation,
-    seed: int,
-    device: Cpu,
-) -> tuple[np.ndarray, Floats]:
-    """Sides, and times in ticks, of shape (users, count)."""
-    tick = observation.clock.step or 1.0
-    job = make_paths(processes, observation.clock, tick, observation.limit or np.inf, seed, count)
-    if job.length > MAX_STEPS / 20 and not observation.limit:
-        raise _endless()
-    rules = job.rules if len(job.rules) == len(ids) else job.rules.repeat(len(ids), 0)
-    side, ticks, _ = device.samples(
-        job._replace(rules=rules, users=ids.astype(np.uint64), first=first)
-    )
-    return side.astype(np.int8), ticks.astype(float) * tick
+@dataclass(frozen=True)
+class ResponseTimes(ABC):
+    """The exact method solves for this law, and the simulated method estimates it from paths.
 
+    As for a `Family`, chances are relative to that of starting undecided.
+    """
 
-def _endless() -> ModelError:
-    return ModelError(
-        f"Paths of this model can run for more than {MAX_STEPS:,} steps. Give it a deadline."
-    )
+    family: Family
+    onset: float
+    """Seconds over which the end of a non-decision time is rounded off; see `soften`."""
 
+    @abstractmethod
+    def log_density(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> Dual:
+        """The log mass of each row's choice and time."""
 
-def draw(
-    users: Users, observation: Observation, seed: int, first_row: int, device: Cpu
-) -> tuple[np.ndarray, Floats]:
-    """Each row's side and time. They depend only on the seed, its number and its parameters."""
-    alike = all(len(x) == 1 for x in users.predictors.values())
-    processes = users.process().array(1 if alike else users.n)
-    rows, limit = (
-        np.arange(first_row, first_row + users.n),
-        (observation.limit or 1e20) * (1 + 1e-9),
-    )
-    job: tuple[Floats, np.ndarray, int, int]
-    if alike and rows[-1] < 1 << 31:
-        job = (processes, np.array([_SHARED], np.uint64), first_row, users.n)
-    else:
-        job = (processes, rows, 0, 1)
-    side, time = (
-        x.ravel() for x in _attempt(job[0], job[1], job[2], job[3], observation, seed, device)
-    )
+    @abstractmethod
+    def log_within(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
+        """Each pattern's log chance of a decision by the limit."""
 
-    def unseen(times: Floats) -> np.ndarray:
-        return np.asarray(
-            ((times > limit) & bool(observation.window)) | ((times == 0) & users.uses("ndt"))
-        )
+    @abstractmethod
+    def log_survival(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
+        """Each pattern's log chance of none."""
 
-    todo, first = np.flatnonzero(unseen(time)), 1
-    while len(todo):
-        if first > _MAX_ATTEMPTS:
-            raise ModelError(
-                "Almost no path of this model starts between the barriers and ends in time."
-            )
-        count = min(first, 4_000_000 // len(todo) + 1)
-        sides, times = _attempt(
-            processes if alike else processes[todo],
-            rows[todo],
-            first,
-            count,
-            observation,
-            seed,
-            device,
-        )
-        kept = np.arange(len(todo)), unseen(times).argmin(1)
-        side[todo], time[todo] = sides[kept], times[kept]
-        todo, first = todo[unseen(times[kept])], first + count
-    if observation.onset and not users.uses("ndt_range"):  # A range blurs far more by itself.
-        ndt = users.natural("ndt").value
-        time = ndt + harden(time - ndt, observation.onset)
-    if (late := time > limit).any():
-        if not observation.deadline:
-            raise _endless()
-        side[late], time[late] = UNDECIDED, np.nan
-    if users.uses("lapse"):
-        _add_lapses(users, observation, seed, rows, side, time)
-    return side, time
+    @abstractmethod
+    def between(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        """The decisions that come later than `after`, and no later than `until`."""
 
+    @abstractmethod
+    def log_immediate(self, values: ParameterValues) -> Dual | None:
+        """The log chance of each choice at time 0, if there can be one."""
 
-def _add_lapses(
-    users: Users,
-    observation: Observation,
-    seed: int,
-    rows: np.ndarray,
-    side: np.ndarray,
-    time: Floats,
-) -> None:
-    words = philox(np.uint64(seed), rows.astype(np.uint64), 0, _LAPSE_BLOCK)
-    chance, coin, place = ((word + 0.5) / 2.0**32 for word in words[:3])
-    lapsed, step = chance < users.natural("lapse").value, observation.clock.step
-    times = place[lapsed] * (observation.span or 0.0)
-    side[lapsed], time[lapsed] = coin[lapsed] < 0.5, np.ceil(times / step) * step if step else times
+    def tolerance(self, work: Workspace) -> float:
+        """The error allowed where this law is interpolated."""
+        return work.accuracy.tolerance(self.family.step)
+
+    def per_row(
+        self, function: OfValues, values: ParameterValues, pattern: Ints | None, work: Workspace
+    ) -> Dual:
+        """A smooth function of the values, for each row. It is computed at a few points only."""
+        lattice = work.lattice("patterns", self.tolerance(work))
+        return lattice.per_pattern(lambda points: [function(points)], values)[0].take(pattern)
+
+    def chances(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        """`between`, with the decisions at time 0. Where there is an ndt, those start afresh."""
+        later = self.between(values, after, until, work)
+        if after or values.uses("ndt") or (immediate := self.log_immediate(values)) is None:
+            return later
+        return later.plus(Chances(immediate, Dual(0.0)))
+
+    def sample(
+        self, values: ParameterValues, draws: Draws, horizon: float | None, latest: float = np.inf
+    ) -> tuple[Choices, Floats]:
+        """Draw from paths that run up to the horizon, and again wherever one ends after `latest`.
+
+        A path that is still running at the horizon has an infinite time.
+        """
+        rows = draws.rows
+        processes = self.family.processes(values.take([0]) if values.shared else values)
+        if values.shared and rows[-1] < 1 << 31:
+            place = np.array([_SHARED_STREAM], np.uint64), int(rows[0]), len(rows)
+        else:
+            place = rows.astype(np.uint64), 0, 1
+        choices, times = self._paths(processes, place, horizon, draws)
+        choice, time = choices.ravel(), times.ravel()
+
+        def rejected(times: Floats) -> Mask:
+            return np.asarray((times > latest) | ((times == 0) & values.uses("ndt")))
+
+        todo, first = np.flatnonzero(rejected(time)), 1
+        while len(todo):
+            if first > _MAX_ATTEMPTS:
+                raise ModelError(_NONE_IN_TIME)
+            count = min(first, _MAX_PATHS // len(todo) + 1)
+            own = processes if values.shared else processes[todo]
+            choices, times = self._paths(own, (rows[todo], first, count), horizon, draws)
+            kept = np.arange(len(todo)), rejected(times).argmin(1)
+            choice[todo], time[todo] = choices[kept], times[kept]
+            todo, first = todo[rejected(times[kept])], first + count
+        if self.onset and not values.uses("ndt_range"):  # A range blurs far more by itself.
+            ndt = values.natural("ndt").value
+            time = ndt + harden(time - ndt, self.onset)
+        return choice, time
+
+    def _paths(
+        self, processes: Floats, place: _Streams, horizon: float | None, draws: Draws
+    ) -> tuple[Choices, Floats]:
+        """Choices and times of shape (streams, count). One process may serve all the streams."""
+        (streams, first, count), tick = place, self.family.step or 1.0
+        job = self.family.paths(processes, tick, horizon or np.inf, draws.seed, count)
+        if not horizon and _TAIL * job.length > MAX_PATH_STEPS:
+            raise ModelError(_ENDLESS)
+        rules = job.rules if len(job.rules) == len(streams) else job.rules.repeat(len(streams), 0)
+        job = job._replace(rules=rules, users=streams.astype(np.uint64), first=first)
+        choice, ticks, _ = draws.device.samples(job)
+        time = ticks.astype(float) * tick
+        if (running := ticks >= NEVER).any():
+            if not horizon:
+                raise ModelError(_ENDLESS)
+            time[running] = np.inf
+        return choice.astype(np.int8), time

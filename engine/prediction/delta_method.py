@@ -1,19 +1,21 @@
 """Confidence intervals by the delta method, for figures that carry slopes by the coefficients."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from ..api.results import Fit, critical_value
-from ..numerics import autodiff as dual
-from ..numerics.autodiff import Dual, Floats
+from ...data_schema.rows import Floats
+from ...data_schema.spec.model import Model
+from ..estimation.estimates import Estimates, critical_value
+from ..numerics import autodiff as ad
+from ..numerics.autodiff import Dual
 
 Scale = Literal["identity", "log", "logit"]
 NOISE = "noise"
 """The slope by a standard normal error that is independent of the fit's."""
+_NEGLIGIBLE = 0.01
+"""An estimate that has no standard error may move a figure by this share of that figure's."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,9 @@ class Uncertainty:
     notes: list[str]
 
     @classmethod
-    def of(cls, model: object, alpha: float) -> Uncertainty:
+    def of(cls, model: Model | Estimates, alpha: float) -> "Uncertainty":
         reach, none = critical_value(alpha), np.zeros(0)
-        if not isinstance(model, Fit):
+        if not isinstance(model, Estimates):
             note = "The model's values are given, not estimated, so there are no intervals."
             return cls([], none, none, reach, [note])
         if (covariance := model.specified.covariance) is None:
@@ -46,9 +48,9 @@ class Uncertainty:
         """The standard error, or NaN where there is none."""
         if not self.names:
             return np.full(np.shape(x.value), np.nan)
-        slopes = np.moveaxis(dual.channels(x, self.names)[1:], 0, -1)
+        slopes = np.moveaxis(ad.channels(x, self.names)[1:], 0, -1)
         variance = np.maximum((slopes @ self.covariance * slopes).sum(-1), 0)
-        doubtful = abs(slopes) @ self.doubt > 0.01 * np.sqrt(variance)
+        doubtful = abs(slopes) @ self.doubt > _NEGLIGIBLE * np.sqrt(variance)
         return np.where(doubtful, np.nan, np.sqrt(variance + x.slopes.get(NOISE, 0.0) ** 2))
 
     def interval(self, x: Dual, scale: Scale = "identity") -> tuple[Floats, Floats]:

@@ -1,54 +1,59 @@
 """Observed outcomes beside what a model expects of the same rows, by the exact method."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Mask
-from ..advertising.aggregate import TOLERANCE
+from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats, Ints, Mask
 from ..data.block import Block
-from ..data.population import quantile_groups, quantiles, spread_evenly
-from ..families.diffusion.family import Exact
 from ..likelihood.specified import Specified
-from ..model.parameters import Users
-from ..numerics.autodiff import Dual, Floats, Ints
-from ..runtime.device import Cpu
-from .expected import Forecast, forecast
+from ..model.parameters import ParameterValues
+from ..model.workspace import Workspace
+from ..numerics.arrays import quantile_groups, quantiles, spread_evenly
+from ..numerics.autodiff import Dual
+from ..observation.nondecision import nondecision_time
+from ..observation.outcomes import Outcomes
+from ..runtime.device import Device
+from .expected import COARSE, Forecast, forecast
 
-_BINS = 60
-_PARTS = 3  # Of a bin, unless it has few enough steps to take each.
-_CURVE_USERS = 400
-_GROUPS = 10
+_BINS, _SHOWN_TIMES = 60, 0.995
+"""At most so many bins, up to this quantile of the times."""
+_PARTS = 3
+"""Of a bin, unless it has few enough steps to take each."""
+_CURVE_ROWS = 400
+"""Rows whose densities are averaged for a fitted curve."""
+_GROUPS, _GROUP_ROWS = 10, 5
+"""Of rows with a like drift, and how many of each choice a group needs to be shown."""
 _INSTANT = 1e-12
+_NOISE_MARGIN, _SHARE_ERRORS = 1.5, 3
+"""What chance is allowed: so many times its mean misplacement, and standard errors of a share."""
 POOR = 0.04
 """The share of times, beyond sampling noise, that a model may misplace before it fits poorly."""
 
 
-def expected(specified: Specified, block: Block, device: Cpu, after: float = 0.0) -> Forecast:
+def expected(specified: Specified, block: Block, device: Device, after: float = 0.0) -> Forecast:
     """For each row. Immediate decisions are not counted, since data leaves them out."""
-    block, observation = block.with_distinct_users(), specified.observation
-    if not (observation.clock.step or specified.model.uses("ndt")):
+    block, model = block.with_distinct_patterns(), specified.model
+    if not (model.step or model.uses("ndt")):
         after = max(after, _INSTANT)
-    users = specified.users(block, block.users)
-    result = forecast(users, observation, device, after=after, tolerance=TOLERANCE)
-    return Forecast(*(Dual(x.value[block.user_of_row]) for x in result))
+    values = specified.values(block.design)
+    result = forecast(values, specified.observation, device, after=after, tolerance=COARSE)
+    return Forecast(*(Dual(x.value[block.pattern_of_row]) for x in result))
 
 
-def group_means(y: Floats, mass: Floats, count: Floats, group: Ints) -> tuple[Floats, Floats]:
+def group_means(y: Floats, weight: Floats, count: Floats, group: Ints) -> tuple[Floats, Floats]:
     """Each group's weighted mean, and its standard error."""
-    total = np.bincount(group, mass)
-    mean = np.bincount(group, mass * y) / total
-    return mean, np.sqrt(np.bincount(group, (mass * (y - mean[group])) ** 2 / count)) / total
+    total = np.bincount(group, weight)
+    mean = np.bincount(group, weight * y) / total
+    return mean, np.sqrt(np.bincount(group, (weight * (y - mean[group])) ** 2 / count)) / total
 
 
-def _binned(times: Floats, mass: Floats, edges: Floats) -> Floats:
+def _binned(times: Floats, weight: Floats, edges: Floats) -> Floats:
     """A bin holds its upper edge."""
     span = (0, edges[-1])
-    return np.asarray(np.histogram(times * (1 - 1e-9), len(edges) - 1, span, weights=mass)[0])
+    return np.asarray(np.histogram(times * (1 - 1e-9), len(edges) - 1, span, weights=weight)[0])
 
 
 class Times(NamedTuple):
@@ -58,8 +63,7 @@ class Times(NamedTuple):
     observed: Floats
     """The share of this choice's rows in each bin."""
     fitted: Floats
-    size: float
-    """The effective number of rows."""
+    effective_n: float
     shares: tuple[float, float]
     """Of all rows: observed, and fitted."""
     means: tuple[float, float]
@@ -73,12 +77,13 @@ class Times(NamedTuple):
     @property
     def noise(self) -> float:
         """What `misplaced` would be, on average, if the model were true."""
-        return float(np.sqrt(self.fitted / (2 * np.pi * self.size)).sum())
+        return float(np.sqrt(self.fitted / (2 * np.pi * self.effective_n)).sum())
 
     @property
     def poor(self) -> bool:
         gap = abs(self.shares[0] - self.shares[1]) / self.shares[0]
-        return bool(self.misplaced > POOR + 1.5 * self.noise or gap > POOR + 3 / self.size**0.5)
+        times_miss = self.misplaced > POOR + _NOISE_MARGIN * self.noise
+        return bool(times_miss or gap > POOR + _SHARE_ERRORS / self.effective_n**0.5)
 
 
 class SlowErrors(NamedTuple):
@@ -95,35 +100,36 @@ class SlowErrors(NamedTuple):
 class Checks:
     specified: Specified
     block: Block
-    device: Cpu
+    device: Device
 
     @cached_property
     def _expected(self) -> dict[int, tuple[Floats, Floats]]:
         """Each row's chance and mean time, by choice."""
-        p, undecided, upper, lower = (
-            x.value for x in expected(self.specified, self.block, self.device)
-        )
+        figures = expected(self.specified, self.block, self.device)
+        p, undecided, upper, lower = (x.value for x in figures)
         return {UPPER: (p, upper), LOWER: (1 - p - undecided, lower)}
 
     def times(self) -> dict[int, Times]:
         """Figure 2, for each choice that the rows hold."""
         block = self.block
-        decided: Mask = block.side != UNDECIDED
+        decided: Mask = block.choice != UNDECIDED
         if not decided.any():
             return {}
-        edges = self._edges(float(quantiles(block.time[decided], block.mass[decided], [0.995])[0]))
+        top = quantiles(block.time[decided], block.row_weight[decided], [_SHOWN_TIMES])[0]
+        edges = self._edges(float(top))
         fitted, out = self._fitted_shares(edges), {}
-        for side, (chance, mean_time) in self._expected.items():
-            if not (rows := block.side == side).any():
+        for choice, (chance, mean_time) in self._expected.items():
+            if not (rows := block.choice == choice).any():
                 continue
-            mass, time, likely = block.mass[rows], block.time[rows], block.mass * chance
-            out[side] = Times(
+            weight, time = block.row_weight[rows], block.time[rows]
+            likely = block.row_weight * chance
+            out[choice] = Times(
                 edges,
-                _binned(time, mass, edges) / mass.sum(),
-                fitted[side],
-                float(mass.sum() ** 2 / (mass**2 / block.count[rows]).sum()),
-                (mass.sum() / block.mass.sum(), likely.sum() / block.mass.sum()),
-                (np.average(time, weights=mass), np.average(mean_time, weights=likely)),
+                _binned(time, weight, edges) / weight.sum(),
+                fitted[choice],
+                float(weight.sum() ** 2 / (weight**2 / block.count[rows]).sum()),
+                (weight.sum() / block.row_weight.sum(), likely.sum() / block.row_weight.sum()),
+                (np.average(time, weights=weight), np.average(mean_time, weights=likely)),
             )
         return out
 
@@ -137,10 +143,10 @@ class Checks:
             top = count * width
         return np.linspace(0, top, count + 1)
 
-    def _pieces(self, edges: Floats, users: Users) -> tuple[Floats, Floats]:
+    def _pieces(self, edges: Floats, values: ParameterValues) -> tuple[Floats, Floats]:
         """Times and weights that integrate over the bins: every step, or else midpoints, which
         crowd after the shortest delay, where starts near a barrier make the density steep."""
-        step, (ndt, spread) = self.specified.model.step, users.delay()
+        step, (ndt, spread) = self.specified.model.step, nondecision_time(values)
         parts = round(edges[1] / step) if step and edges[1] < 2.5 * _PARTS * step else _PARTS
         crowded = np.min(ndt.value - spread.value / 2) + 2 * edges[1] * np.linspace(0, 1, 25) ** 3
         cuts = np.append(np.linspace(0, edges[-1], parts * (len(edges) - 1) + 1), crowded)
@@ -152,39 +158,39 @@ class Checks:
         return np.ceil((cuts[1:] + cuts[:-1]) / 2) * step, np.diff(cuts)
 
     def _fitted_shares(self, edges: Floats) -> dict[int, Floats]:
-        """Each choice's share of its rows in each bin, from made-up rows of a few users."""
+        """Each choice's share of its rows in each bin, from the densities of a few of the rows."""
         order = np.argsort(self._expected[UPPER][0])
-        rows = order[spread_evenly(self.block.mass[order], _CURVE_USERS)]
-        few = self.block.take(rows).with_distinct_users()
-        users = self.specified.users(few, few.users)
-        times, weights = self._pieces(edges, users)
-        side, piece, user = np.indices((2, len(times), few.users)).reshape(3, -1)
-        made_up = replace(few, user=user, side=side.astype(np.int8), time=times[piece], memory={})
-        log = Exact(self.specified.observation).score(made_up, users, self.device).log.value
-        masses = np.exp(log).reshape(2, len(times), -1) @ few.by_user(np.ones(len(rows)))
+        rows = order[spread_evenly(self.block.row_weight[order], _CURVE_ROWS)]
+        few = self.block.take(rows).with_distinct_patterns()
+        values, law = self.specified.values(few.design), self.specified.observation.exact
+        times, weights = self._pieces(edges, values)
+        choice, piece, pattern = np.indices((2, len(times), values.n)).reshape(3, -1)
+        made_up = Outcomes(pattern, choice.astype(np.int8), times[piece])
+        log = law.loglik(values, made_up, Workspace(self.device)).rows.value
+        masses = np.exp(log).reshape(2, len(times), -1) @ few.by_pattern(np.ones(len(rows)))
         return {
-            side: _binned(times, masses[side] * weights, edges) / chance[rows].sum()
-            for side, (chance, _) in self._expected.items()
+            choice: _binned(times, masses[choice] * weights, edges) / chance[rows].sum()
+            for choice, (chance, _) in self._expected.items()
         }
 
     def slow_errors(self) -> SlowErrors | None:
         """Against mu0, or else mu1. None where users share both, or a choice is too rare."""
         block = self.block
-        predictors = self.specified.users(block, block.users).predictors
-        name = next((name for name in ("mu0", "mu1") if np.ptp(predictors[name]) > 0), None)
+        predictors = self.specified.values(block.design).predictors
+        name = next((name for name in ("mu0", "mu1") if np.ptp(predictors.get(name, 0)) > 0), None)
         if name is None:
             return None
-        group = quantile_groups(predictors[name], block.mass, _GROUPS)
+        group = quantile_groups(predictors[name], block.row_weight, _GROUPS)
 
         def means(y: Floats, share: np.ndarray) -> tuple[Floats, Floats]:
-            return group_means(y, block.mass * share, block.count, group)
+            return group_means(y, block.row_weight * share, block.count, group)
 
-        sides = (UPPER, LOWER)
-        (upper, upper_se), (lower, lower_se) = (means(block.time, block.side == s) for s in sides)
-        fitted = [means(self._expected[s][1], self._expected[s][0])[0] for s in sides]
-        enough = np.all(
-            [np.bincount(group, block.count * (block.side == s)) >= 5 for s in sides], 0
-        )
+        choices = (UPPER, LOWER)
+        upper, upper_se = means(block.time, block.choice == UPPER)
+        lower, lower_se = means(block.time, block.choice == LOWER)
+        fitted = [means(self._expected[s][1], self._expected[s][0])[0] for s in choices]
+        rows = [np.bincount(group, block.count * (block.choice == s)) for s in choices]
+        enough = np.min(rows, axis=0) >= _GROUP_ROWS
         drift = means(predictors[name], np.ones(1))[0]
         parts = drift, upper - lower, np.hypot(upper_se, lower_se), fitted[0] - fitted[1]
         return SlowErrors(name, *(x[enough] for x in parts)) if enough.sum() > 1 else None

@@ -1,53 +1,40 @@
-"""`evaluate`: how well choices are predicted on held-out rows (Section 6), beside a logit."""
+"""How well choices are predicted on held-out rows (Section 6), beside a logit."""
 
-from __future__ import annotations
-
-import json
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ...data_schema.checks import number_list
 from ...data_schema.errors import DataError
 from ...data_schema.io.columns import Column, Columns
 from ...data_schema.io.frames import as_table
-from ...data_schema.rows import UNDECIDED, UPPER, Mask, Sieve
-from ...data_schema.spec.model import Label, Model
-from ..advertising.answer import Record
-from ..advertising.question import number_list
-from ..api.example import example_campaign
-from ..api.fit import fit
-from ..api.inputs import ModelLike, open_model, specify
-from ..api.results import Fit, critical_value
-from ..data.block import Block, fingerprints
-from ..data.population import (
-    Batch,
-    Drawn,
-    Population,
-    generator,
-    quantile_groups,
-    quantiles,
-    rows_of,
-    standardised,
-)
+from ...data_schema.io.sources import open_source
+from ...data_schema.names import Label
+from ...data_schema.rows import UNDECIDED, UPPER, Floats, Mask, Sieve
+from ...data_schema.spec.model import Model
+from ..data.block import Block
+from ..data.population import Batch, Drawn, rows_of, varying
+from ..estimation.estimates import Estimates, critical_value
+from ..estimation.fitting import fit_rows
+from ..estimation.options import FitOptions
 from ..likelihood.specified import Specified
-from ..numerics.autodiff import Floats
-from ..reporting.provenance import provenance
+from ..numerics.arrays import fingerprints, generator, quantile_groups, quantiles, standardised
 from ..runtime import progress
-from ..runtime.device import Cpu
-from ..runtime.options import Settings, computing
+from ..runtime.device import Device
 from .goodness_of_fit import expected, group_means
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
+Record = dict[str, Any]
 _GROUPS = 10
-_RIDGE = 0.01  # Keeps a logit finite where a covariate separates the choices.
-_MIN_ROWS = 5  # Of each outcome, in each half.
+"""Of rows with a like predicted chance, for the calibration."""
+_RIDGE = 0.01
+"""Keeps a logit finite where a covariate separates the choices."""
+_MIN_ROWS = 5
+"""Of each outcome, in each half."""
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class HeldOutScores:
     """docs/report.md describes each field."""
 
     model: Model
@@ -57,40 +44,25 @@ class Evaluation:
     converged: bool
     notes: list[str]
 
-    def __repr__(self) -> str:
-        return self.summary()
 
-    def summary(self) -> str:
-        from ..reporting.fit_checks import evaluation_text
+def logit_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
+    """What a weighted logit predicts for new rows. Row 0 of `x` is the intercept.
 
-        return evaluation_text(self)
+    scikit-learn has this too, but takes longer to import than all the rest takes to run.
+    """
+    from scipy.optimize import root
+    from scipy.special import expit, logit
 
-    def to_json(self) -> str:
-        record = {k: getattr(self, k) for k in ("rows", "calibration", "converged", "notes")}
-        return json.dumps(record, indent=1, allow_nan=False) + "\n"
+    ridge, start = np.diag(np.full(len(x), _RIDGE)), np.zeros(len(x))
+    ridge[0, 0], start[0] = 0.0, logit(np.average(y, weights=weight))
 
-    def plot(self) -> Figure:
-        from ..reporting.fit_plots import calibration_plot
+    def score(beta: Floats) -> Floats:
+        return np.asarray(x @ (weight * (y - expit(beta @ x))) - ridge @ beta)
 
-        return calibration_plot(self)
+    def hessian(beta: Floats) -> Floats:
+        return np.asarray(-(x * (weight * expit(beta @ x) * expit(-beta @ x))) @ x.T - ridge)
 
-
-def logit(x: Floats, y: Mask, mass: Floats) -> Floats:
-    """Weighted logistic regression by Newton's method. Row 0 of `x` is the intercept."""
-    beta, rate = np.zeros(len(x)), np.average(y, weights=mass)
-    beta[0], ridge = np.log(rate / (1 - rate)), _RIDGE * (np.arange(len(x)) > 0)
-    for _ in range(100):
-        p = _chance(beta @ x)
-        curvature = (x * (mass * p * (1 - p))) @ x.T + np.diag(ridge)
-        step = np.linalg.solve(curvature, x @ (mass * (y - p)) - ridge * beta)
-        beta += step / max(abs(step).max(), 1.0)
-        if abs(step).max() < 1e-4:
-            break
-    return beta
-
-
-def _chance(utility: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-utility)))
+    return np.asarray(expit(root(score, start, jac=hessian, tol=1e-5).x @ new))
 
 
 def _training_counts(specified: Specified, sample: Batch) -> Floats:
@@ -109,7 +81,7 @@ def _training_counts(specified: Specified, sample: Batch) -> Floats:
     return np.asarray(counts, float)
 
 
-def _refit(whole: Fit, sample: Batch, counts: Floats, settings: Settings) -> Fit:
+def _refit(whole: Estimates, sample: Batch, counts: Floats, device: Device) -> Estimates:
     """The model on the training half. The search starts from the full fit, to be quick."""
     model, table = whole.model, sample.table
     if model.count:
@@ -119,31 +91,24 @@ def _refit(whole: Fit, sample: Batch, counts: Floats, settings: Settings) -> Fit
         estimates = whole.record.estimates.items()
         model = model.replace(initial={k: e.value for k, e in estimates if e.se is not None})
     lower, upper = whole.record.encoder.labels
+    half, model = open_source(rows_of(table, counts > 0)), model.replace(lower=lower, upper=upper)
     with progress.listening():
-        return fit(
-            rows_of(table, counts > 0),
-            model.replace(lower=lower, upper=upper),
-            device=settings.device,
-            threads=settings.threads,
-            check=False,
-        )
+        return Estimates(fit_rows(half, model, FitOptions(check=False), device, None))
 
 
 def _calibration(p: Floats, block: Block) -> list[Record]:
-    group = quantile_groups(p.round(12), block.mass, _GROUPS)
-    predicted = group_means(p, block.mass, block.count, group)[0]
-    observed, error = group_means(block.side == UPPER, block.mass, block.count, group)
-    return [
-        {"predicted": float(a), "observed": float(b), "se": float(c)}
-        for a, b, c in zip(predicted, observed, error, strict=True)
-    ]
+    group = quantile_groups(p.round(12), block.row_weight, _GROUPS)
+    predicted = group_means(p, block.row_weight, block.count, group)[0]
+    observed, error = group_means(block.choice == UPPER, block.row_weight, block.count, group)
+    groups = np.transpose([predicted, observed, error]).tolist()
+    return [dict(zip(("predicted", "observed", "se"), each, strict=True)) for each in groups]
 
 
 def _scores(chances: dict[str, Floats], test: Block, after: float) -> Record:
-    upper, everyone = test.side == UPPER, np.zeros(len(test), np.int64)
+    upper, everyone = test.choice == UPPER, np.zeros(len(test), np.int64)
 
     def mean(y: np.ndarray) -> tuple[float, float]:
-        value, error = group_means(y, test.mass, test.count, everyone)
+        value, error = group_means(y, test.row_weight, test.count, everyone)
         return float(value[0]), float(error[0])
 
     losses = {k: -np.log(np.where(upper, p, 1 - p).clip(1e-15)) for k, p in chances.items()}
@@ -165,37 +130,37 @@ def _waiting(block: Block, after: float) -> Mask:
 
 
 def _has_both(block: Block, rows: Mask) -> bool:
-    return bool(np.bincount(block.side[rows] == UPPER, block.count[rows], 2).min() >= _MIN_ROWS)
+    return bool(np.bincount(block.choice[rows] == UPPER, block.count[rows], 2).min() >= _MIN_ROWS)
 
 
 def _default_times(block: Block) -> list[float]:
     """The start, and the quartiles of the response time."""
-    decided = block.side != UNDECIDED
+    decided = block.choice != UNDECIDED
     if not decided.any():
         return [0.0]
-    quartiles = quantiles(block.time[decided], block.mass[decided], [0.25, 0.5, 0.75])
+    quartiles = quantiles(block.time[decided], block.row_weight[decided], [0.25, 0.5, 0.75])
     return list(dict.fromkeys([0.0, *(float(f"{time:.3g}") for time in quartiles)]))
 
 
 def _chances(
-    specified: Specified, x: Floats, train: Block, test: Block, after: float, device: Cpu
+    specified: Specified, x: Floats, train: Block, test: Block, after: float, device: Device
 ) -> tuple[dict[str, Floats], Block]:
     """What each predictor expects of the held-out rows that wait this long, and those rows."""
     seen, unseen = _waiting(train, after), _waiting(test, after)
-    upper, later = train.side[seen] == UPPER, test.take(np.flatnonzero(unseen))
-    mass = train.mass[seen] * (train.count[seen].sum() / train.mass[seen].sum())
+    upper, later = train.choice[seen] == UPPER, test.take(np.flatnonzero(unseen))
+    weight = train.row_weight[seen] * (train.count[seen].sum() / train.row_weight[seen].sum())
     chances = {
         "model": expected(specified, later, device, after).p_upper.value,
-        "logit": _chance(logit(x[:, seen], upper, mass) @ x[:, unseen]),
-        "constant": np.full(len(later), np.average(upper, weights=mass)),
+        "logit": logit_chances(x[:, seen], upper, weight, x[:, unseen]),
+        "constant": np.full(len(later), np.average(upper, weights=weight)),
     }
     return chances, later
 
 
 def held_out(
-    model: Model | Fit, specified: Specified, drawn: Drawn, settings: Settings, after: Any = None
-) -> Evaluation:
-    sample, device = drawn.batch, settings.open_device()
+    model: Model | Estimates, specified: Specified, drawn: Drawn, device: Device, after: Any = None
+) -> HeldOutScores:
+    sample = drawn.batch
     counts = _training_counts(specified, sample)
     train = replace(sample.block, count=counts)
     test = replace(sample.block, count=sample.block.count - counts)
@@ -210,12 +175,14 @@ def held_out(
     if not drawn.whole:
         notes.append(f"This uses a random sample of {len(train):,} of the {drawn.usable:,} rows.")
     converged = True
-    if isinstance(model, Fit):
-        half = _refit(model, sample, counts, settings)
+    if isinstance(model, Estimates):
+        half = _refit(model, sample, counts, device)
         notes += [] if half.converged else ["The fit to the training half did not converge."]
         specified, converged = half.specified, half.converged
         test = replace(test, design=specified.encoder.encode(sample.table).design)
-    x = np.vstack([np.ones(len(train)), standardised(sample.covariates)])
+    # The logit sees all that the model sees of a row before its response, the exposure included.
+    covariates = varying(sample.block.design.columns(), len(train))
+    x = np.vstack([np.ones(len(train)), standardised(covariates)])
     rows, calibration = [], {}
     for time in times:
         chances, later = _chances(specified, x, train, test, time, device)
@@ -223,32 +190,4 @@ def held_out(
         if time == times[0]:
             calibration = {name: _calibration(chances[name], later) for name in ("model", "logit")}
     labels = specified.encoder.labels
-    return Evaluation(specified.model, labels, rows, calibration, converged, notes)
-
-
-def observed_rows(data: Any, model: Model | Fit) -> tuple[Specified, Drawn]:
-    """A bounded sample of rows with outcomes. Without data, the example campaign's."""
-    if data is None and isinstance(model, Fit) and not model.record.simulated_example:
-        raise DataError("This sets the fit beside observed choices and times, so give the data.")
-    source, specified = specify(example_campaign() if data is None else data, model)
-    return specified, Population(source, specified.encoder, "required").sample()
-
-
-def evaluate(
-    data: Any,
-    model: ModelLike,
-    *,
-    after: float | list[float] | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-) -> Evaluation:
-    """Refit on half of the rows, and score the chances of the upper choice on the other half.
-
-    Scores are for everyone, and for users who have not acted `after` each of some times. A logit
-    on the same covariates, fitted to those who had waited as long, is scored alike.
-    """
-    opened, settings = open_model(model), Settings(device=device, threads=threads)
-    progress.stage("Predicting held-out rows")
-    with computing():
-        result = held_out(opened, *observed_rows(data, opened), settings, after)
-    return replace(result, notes=[*provenance(opened, data is None), *result.notes])
+    return HeldOutScores(specified.model, labels, rows, calibration, converged, notes)

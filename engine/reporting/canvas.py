@@ -1,7 +1,5 @@
 """The look that all figures share. Margins are fixed, since a layout engine draws twice."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Iterator
@@ -12,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .fit_summary import printable
+from .formatting import printable
 
 BLUE, ORANGE, GREEN, GREY, INK = "#1f6fb2", "#d9661f", "#2a8c5e", "#8b949e", "#24292f"
 _WIDTH = 9.0  # Inches, as are the margins.
@@ -32,7 +30,8 @@ _STYLE: dict[Any, Any] = {
 def label(text: str, most: int = 48) -> str:
     """A user's text for a plot. A legend would skip one that begins with an underscore."""
     text = printable(text)
-    return " " * text.startswith("_") + (text if len(text) <= most else text[: most - 1] + "…")
+    text = text if len(text) <= most else text[: most - 1] + "…"
+    return f" {text}" if text.startswith("_") else text
 
 
 @contextmanager
@@ -44,10 +43,8 @@ def canvas(
         figure = Figure((_WIDTH, height))
         width = (_WIDTH - _LEFT - _RIGHT - legend - _GAP * (panels - 1)) / panels
         bottom, tall = _BOTTOM / height, 1 - (_TOP + _BOTTOM) / height
-        axes = [
-            figure.add_axes(((_LEFT + j * (width + _GAP)) / _WIDTH, bottom, width / _WIDTH, tall))
-            for j in range(panels)
-        ]
+        lefts = (_LEFT + j * (width + _GAP) for j in range(panels))
+        axes = [figure.add_axes((left / _WIDTH, bottom, width / _WIDTH, tall)) for left in lefts]
         for each in axes:
             each.locator_params(nbins=6)
         yield figure, axes

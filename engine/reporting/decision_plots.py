@@ -1,7 +1,5 @@
 """Figures of a counterfactual: the paper's Figures 5 to 7, with intervals."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import matplotlib as mpl
@@ -9,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..advertising.answer import Counterfactual, Curve, Record
-from ..numerics.autodiff import Floats
+from ...data_schema.rows import Floats
+from ..advertising.answer import Answer, Curve
+from ..prediction.holdout import Record
 from .canvas import BLUE, GREEN, GREY, INK, canvas, label
 from .formatting import GOALS, RATE, TIME, Unit, Words, sentence_case
 from .recommendation import Advice, noise_label
@@ -33,13 +32,13 @@ def _line(axes: Axes, rows: list[Record], name: str, unit: Unit, **style: Any) -
         axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
-def _goal_label(result: Counterfactual, name: str) -> str:
+def _goal_label(result: Answer, name: str) -> str:
     if name == "cpm":
         return "CPM, net of cost" if result.cost else "CPM"
     return label(f"{sentence_case(Words.of(result.model, result.labels).rate)} (%)", 36)
 
 
-def _level_and_change(result: Counterfactual, name: str, colour: str) -> Figure:
+def _level_and_change(result: Answer, name: str, colour: str) -> Figure:
     unit, rows = GOALS[name], result.rows
     with canvas(2) as (figure, (level, change)):
         _line(level, rows, name, unit, color=colour, label="mean over users")
@@ -58,7 +57,7 @@ def _level_and_change(result: Counterfactual, name: str, colour: str) -> Figure:
     return figure
 
 
-def _sensitivity(result: Counterfactual) -> Figure:
+def _sensitivity(result: Answer) -> Figure:
     others = iter(mpl.colormaps["copper"](np.linspace(0.85, 0.3, len(result.sensitivity) - 1)))
     with canvas(legend=2.0, height=2.9) as (figure, (axes,)):
         for curve in result.sensitivity:
@@ -75,7 +74,7 @@ def _largest(curves: list[Curve]) -> list[Curve]:
     return [curves[j] for j in sorted(largest)]
 
 
-def _segments(result: Counterfactual) -> Figure:
+def _segments(result: Answer) -> Figure:
     curves, title = _largest(result.segments), label(", ".join(result.by), 26)
     names = [label(curve.name, 26) for curve in curves]
     with canvas(legend=0.7 + 0.08 * max(map(len, [title, *names]))) as (figure, (axes,)):
@@ -86,7 +85,7 @@ def _segments(result: Counterfactual) -> Figure:
     return figure
 
 
-def _medoids(result: Counterfactual) -> Figure:
+def _medoids(result: Answer) -> Figure:
     """Figures 5 and 6."""
     words, curves = Advice(result).words, _largest(result.medoids)
     panels = {
@@ -104,7 +103,7 @@ def _medoids(result: Counterfactual) -> Figure:
     return figure
 
 
-def decision_plots(result: Counterfactual) -> dict[str, Figure]:
+def decision_plots(result: Answer) -> dict[str, Figure]:
     plots = {"counterfactual": _level_and_change(result, "p_upper", BLUE)}
     if result.goal == "cpm":
         plots["revenue"] = _level_and_change(result, "cpm", GREEN)

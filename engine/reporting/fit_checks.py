@@ -1,11 +1,8 @@
 """How well a model fits and predicts, in sentences and tables."""
 
-from __future__ import annotations
-
 from ...data_schema.rows import LOWER, UPPER
 from ..prediction.goodness_of_fit import Times
-from ..prediction.holdout import Evaluation
-from .fit_summary import wrapped
+from ..prediction.holdout import HeldOutScores
 from .formatting import RATE, TIME, Unit, Words
 from .tables import Table
 
@@ -13,14 +10,14 @@ _VAGUE = 0.15  # Noise above this hides most kinds of misfit.
 _LOSS = Unit(1, 5, "", "")
 
 
-def choice_name(words: Words, side: int) -> str:
-    return {UPPER: words.upper, LOWER: words.lower}[side]
+def choice_name(words: Words, choice: int) -> str:
+    return {UPPER: words.upper, LOWER: words.lower}[choice]
 
 
 def fit_verdict(times: dict[int, Times], words: Words) -> str:
     if not times:
         return "No row holds a decision, so there are no times to set beside the model's."
-    if not (poor := {side: each for side, each in times.items() if each.poor}):
+    if not (poor := {choice: each for choice, each in times.items() if each.poor}):
         worst = max(max(each.misplaced - each.noise, 0.001) for each in times.values())
         if min(each.noise for each in times.values()) > _VAGUE:
             return "There are too few rows to show more than a gross misfit, and none shows."
@@ -29,10 +26,10 @@ def fit_verdict(times: dict[int, Times], words: Words) -> str:
             f"misplaces at most {worst:.1%} of either choice's times."
         )
     gaps = (
-        f"For {choice_name(words, side)}, it misplaces {each.misplaced:.0%} of the times (noise "
+        f"For {choice_name(words, choice)}, it misplaces {each.misplaced:.0%} of the times (noise "
         f"explains {each.noise:.0%}), and expects {RATE.full(each.shares[1])} of the rows where "
         f"the data has {RATE.full(each.shares[0])}."
-        for side, each in poor.items()
+        for choice, each in poor.items()
     )
     return " ".join(["The model fits poorly.", *gaps])
 
@@ -41,17 +38,17 @@ def times_table(times: dict[int, Times], words: Words) -> Table:
     heading = ["choice", "share, %", "fitted", "mean time, s", "fitted", "misplaced, %", "noise, %"]
     body = [
         [
-            choice_name(words, side),
+            choice_name(words, choice),
             *map(RATE.plain, each.shares),
             *map(TIME.plain, each.means),
             *(f"{100 * share:.1f}" for share in (each.misplaced, each.noise)),
         ]
-        for side, each in times.items()
+        for choice, each in times.items()
     ]
     return Table(heading, body)
 
 
-def prediction_verdict(evaluation: Evaluation) -> str:
+def prediction_verdict(evaluation: HeldOutScores) -> str:
     first = evaluation.rows[0]
     if first["advantage_low"] > 0:
         verb, moral = "better than", ", so response times helped"
@@ -66,17 +63,10 @@ def prediction_verdict(evaluation: Evaluation) -> str:
     )
 
 
-def prediction_table(evaluation: Evaluation) -> Table:
+def prediction_table(evaluation: HeldOutScores) -> Table:
     losses = ("model", "logit", "constant")
-    heading = [
-        "no act by",
-        "rows",
-        "rate, %",
-        "predicted",
-        "log-loss",
-        *losses[1:],
-        "logit - model",
-    ]
+    heading = ["no act by", "rows", "rate, %", "predicted"]
+    heading += ["log-loss", "logit", "constant", "logit - model"]
     body = [
         [
             f"{row['after']:g} s",
@@ -89,7 +79,3 @@ def prediction_table(evaluation: Evaluation) -> Table:
         for row in evaluation.rows
     ]
     return Table(heading, body, notes=evaluation.notes)
-
-
-def evaluation_text(evaluation: Evaluation) -> str:
-    return f"{wrapped(prediction_verdict(evaluation))}\n\n{prediction_table(evaluation).text()}"

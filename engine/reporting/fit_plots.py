@@ -1,15 +1,12 @@
 """Figures that set a model beside the data."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..advertising.answer import Record
-from ..api.results import critical_value
-from ..numerics.autodiff import Floats
+from ...data_schema.rows import Floats
+from ..estimation.estimates import critical_value
 from ..prediction.goodness_of_fit import SlowErrors, Times
-from ..prediction.holdout import Evaluation
+from ..prediction.holdout import HeldOutScores, Record
 from .canvas import BLUE, GREY, INK, ORANGE, canvas, label
 from .fit_checks import choice_name
 from .formatting import Words, sentence_case
@@ -20,12 +17,12 @@ _REACH = critical_value(0.05)
 def times_plot(times: dict[int, Times], words: Words) -> Figure:
     """Figure 2, with the fitted densities."""
     with canvas(len(times)) as (figure, row):
-        for axes, (side, each) in zip(row, times.items(), strict=True):
+        for axes, (choice, each) in zip(row, times.items(), strict=True):
             edges, width = each.edges, each.edges[1]
             axes.stairs(each.observed / width, edges, fill=True, color="#c9d1d9", label="observed")
             colour = ORANGE if each.poor else BLUE
             axes.plot(edges[1:] - width / 2, each.fitted / width, color=colour, label="fitted")
-            title = label(choice_name(words, side), 36) + ": poor fit" * each.poor
+            title = label(choice_name(words, choice), 36) + ": poor fit" * each.poor
             axes.set(xlabel="Response time (s)", title=title, xlim=(0, edges[-1]))
         row[0].set_ylabel("Density (per second)")
         row[-1].legend(loc="upper right")
@@ -36,20 +33,16 @@ def _percent(records: list[Record], name: str) -> Floats:
     return np.array([100 * record[name] for record in records])
 
 
-def calibration_plot(evaluation: Evaluation) -> Figure:
+def calibration_plot(evaluation: HeldOutScores) -> Figure:
     words, rows = Words.of(evaluation.model, evaluation.labels), evaluation.rows
     rate = label(f"{sentence_case(words.rate)} (%)", 36)
     with canvas(2) as (figure, (groups, waiting)):
         for name, colour, marker in (("logit", GREY, "s"), ("model", BLUE, "o")):
-            x, y, se = (
-                _percent(evaluation.calibration[name], key)
-                for key in ("predicted", "observed", "se")
-            )
+            points = evaluation.calibration[name]
+            x, y, se = (_percent(points, key) for key in ("predicted", "observed", "se"))
             groups.errorbar(x, y, _REACH * se, fmt=marker, color=colour, elinewidth=1, label=name)
         groups.axline((x[0], x[0]), slope=1, color=INK, linewidth=0.8)
-        groups.set(
-            xlabel="Predicted (%)", ylabel="Observed (%)", title="Groups by predicted chance"
-        )
+        groups.set(xlabel="Predicted (%)", ylabel="Observed (%)", title="Groups by prediction")
         groups.legend(loc="upper left")
         after, reach = [row["after"] for row in rows], _REACH * _percent(rows, "observed_se")
         waiting.plot(after, _percent(rows, "predicted"), "o-", color=BLUE, label="model")

@@ -1,12 +1,43 @@
-"""How choices, rates and intervals are worded."""
+"""How names, numbers, choices and intervals are worded."""
 
-from __future__ import annotations
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
+from ...data_schema.names import Label, fold, label_key
+from ...data_schema.spec.model import Model
 
-from ...data_schema.names import fold
-from ...data_schema.spec.model import Label, Model, label_key
-from ..advertising.answer import Record
+_WIDTH = 100
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that a name cannot drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def wrapped(text: str, label: str = "") -> str:
+    """The text as a paragraph for a terminal."""
+    paragraph = textwrap.TextWrapper(_WIDTH, label, " " * len(label))
+    paragraph.break_long_words = paragraph.break_on_hyphens = False
+    return paragraph.fill(printable(text))
+
+
+def number(x: float, decimals: int = 4) -> str:
+    if not math.isfinite(x):
+        return "-"
+    return f"{x:.{decimals}f}" if x == 0 or 10 ** (1 - decimals) <= abs(x) < 1e6 else f"{x:.2e}"
+
+
+def describe(model: Model) -> str:
+    """The stages, clock and limit of a model, in a few words."""
+    length = model.exposure
+    exposure = f"column {length}" if isinstance(length, str) else seconds(length)
+    parts = [f"two-stage, exposure {exposure}" if model.two_stage else "single-stage"]
+    parts.append(f"steps of {model.step:g} s" if model.step else "continuous time")
+    if model.limit:
+        parts.append(f"{'window' if model.window else 'deadline'} {model.limit:g} s")
+    return ", ".join(parts)
 
 
 class Words(NamedTuple):
@@ -15,7 +46,7 @@ class Words(NamedTuple):
     rate: str
 
     @classmethod
-    def of(cls, model: Model, labels: tuple[Label, Label]) -> Words:
+    def of(cls, model: Model, labels: tuple[Label, Label]) -> "Words":
         if fold(model.choice) in ("click", "clicked") and label_key(labels[1]) == "1":
             return cls("click", "no click", "click rate")
         lower, upper = (f"{model.choice} = {label}" for label in labels)
@@ -53,12 +84,12 @@ class Unit(NamedTuple):
         suffix = self.change_suffix if change else self.suffix
         return self.plain(x, change) + ("" if x is None else suffix)
 
-    def interval(self, record: Record, name: str, change: bool = False) -> str:
+    def interval(self, record: Mapping[str, Any], name: str, change: bool = False) -> str:
         """Empty where there is none, or it is too narrow to show."""
         low, high = (self.plain(record[f"{name}_{end}"], change) for end in ("low", "high"))
         return "" if low == high else f"{low} to {high}"
 
-    def with_interval(self, record: Record, name: str, change: bool = False) -> str:
+    def with_interval(self, record: Mapping[str, Any], name: str, change: bool = False) -> str:
         interval = self.interval(record, name, change)
         return self.plain(record[name], change) + (f" ({interval})" if interval else "")
 

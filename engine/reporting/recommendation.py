@@ -1,13 +1,11 @@
 """A counterfactual in sentences and tables, for the terminal and the report alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..advertising.answer import Counterfactual, Curve, Record
-from .fit_summary import describe, number, wrapped
-from .formatting import CPM, GOALS, RATE, TIME, Unit, Words, seconds
+from ..advertising.answer import Answer, Curve
+from ..prediction.holdout import Record
+from .formatting import CPM, GOALS, RATE, TIME, Unit, Words, describe, number, seconds, wrapped
 from .tables import Table
 
 _LISTED = 3  # Segments whose best lengths the headline names.
@@ -16,7 +14,7 @@ _TRIVIAL = 0.01  # A gain of this share of the level makes no headline.
 
 @dataclass(frozen=True)
 class Advice:
-    result: Counterfactual
+    result: Answer
 
     @cached_property
     def words(self) -> Words:
@@ -72,9 +70,8 @@ class Advice:
         length, low = seconds(best["exposure"]), best["gain_low"]
         now = "today's lengths" if today is None else f"today's {seconds(today)}"
         if best["exposure"] == today or best["gain"] <= 0:
-            return (
-                f"Keep {now}: no {'other ' * (best['exposure'] == today)}length tried does better."
-            )
+            other = "other " if best["exposure"] == today else ""
+            return f"Keep {now}: no {other}length tried does better."
         if low is not None and low <= 0:
             return f"No length clearly beats {now}; {length} comes out highest."
         return f"An exposure of {length} gives the highest {self.goal}."
@@ -101,9 +98,8 @@ class Advice:
                 continue
             amount = self.unit.plain(gain["gain"], change=True)
             if name == "segment" or amount != told:
-                sentences.append(
-                    f"A length for each {name} gains {self._gain(gain)} over the best one for all."
-                )
+                text = f"A length for each {name} gains {self._gain(gain)}"
+                sentences.append(f"{text} over the best one for all.")
             told = amount
         return sentences
 
@@ -131,14 +127,11 @@ class Advice:
     def _by_exposure(self, columns: dict[str, tuple[Unit, str]]) -> Table:
         """Columns are (unit, name) by heading. Today comes last, unless it is among the rows."""
         rows, today = self.result.rows, self.result.today
-        body = [
-            [
-                seconds(row["exposure"])
-                + " (today)" * (row == today and row["exposure"] is not None),
-                *(u.with_interval(row, k, k.endswith("change")) for u, k in columns.values()),
-            ]
-            for row in (rows if today in rows else [*rows, today])
-        ]
+        body = []
+        for row in rows if today in rows else [*rows, today]:
+            mark = " (today)" if row == today and row["exposure"] is not None else ""
+            cells = (u.with_interval(row, k, k.endswith("change")) for u, k in columns.values())
+            body.append([seconds(row["exposure"]) + mark, *cells])
         return Table(["exposure", *columns], body, marked=self._best_row())
 
     def rates(self) -> Table:
@@ -151,10 +144,8 @@ class Advice:
         return self._by_exposure(columns | late)
 
     def times(self) -> Table:
-        upper, lower = (f"{choice}, s" for choice in (self.words.upper, self.words.lower))
-        return self._by_exposure(
-            {upper: (TIME, "mean_time_upper"), lower: (TIME, "mean_time_lower")}
-        )
+        names = {self.words.upper: "mean_time_upper", self.words.lower: "mean_time_lower"}
+        return self._by_exposure({f"{choice}, s": (TIME, name) for choice, name in names.items()})
 
     def revenue(self) -> Table:
         return self._by_exposure({"CPM": (CPM, "cpm"), "change": (CPM, "cpm_change")})
@@ -200,7 +191,8 @@ class Advice:
     def text(self) -> str:
         result = self.result
         users = "" if result.n is None else f"; {result.n:,} rows"
-        intervals = f"; {self.level}s in brackets" * (result.today["p_upper_low"] is not None)
+        intervals = "" if result.today["p_upper_low"] is None else f"; {self.level}s in brackets"
+        about = f"{describe(result.model)}; {result.method} method{users}{intervals}"
         tables = {f"The {self.words.rate}": self.rates(), "Mean response time": self.times()}
         if result.goal == "cpm":
             tables[f"The {self.goal} per thousand impressions"] = self.revenue()
@@ -212,9 +204,7 @@ class Advice:
             tables[f"The {self.goal} under other values of sigma0"] = self.sensitivity()
         parts = [
             "\n".join(map(wrapped, [self.headline(), *self.findings()])),
-            wrapped(
-                f"{describe(result.model)}; {result.method} method{users}{intervals}", "Model: "
-            ),
+            wrapped(about, "Model: "),
             *(f"{wrapped(title)}\n{table.text()}" for title, table in tables.items()),
             "\n".join(wrapped(note, "Note: ") for note in result.notes),
         ]

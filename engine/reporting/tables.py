@@ -1,21 +1,16 @@
 """A table of text, in each format that it is exported to. Every cell stays text in all of them."""
 
-from __future__ import annotations
-
 import csv
-import html
 import io
-import json
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...data_schema.io.output import check_output, spreadsheet_text, write_text
-from ..runtime.options import require_one_of
-from .fit_summary import aligned, printable, wrapped
+from ...data_schema.checks import require_one_of
+from ...data_schema.io.output import PathLike, check_output, json_text, spreadsheet_text, write_text
+from .formatting import printable, wrapped
 
 FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json"}
 _LATEX = {
@@ -25,11 +20,6 @@ _LATEX = {
     # After the \\ that ends a row, these would be read as its options.
     **{"[": "{[}", "]": "{]}", "*": "{*}"},
 }
-
-
-def markup(text: str) -> str:
-    """The text as HTML."""
-    return html.escape(printable(text))
 
 
 def _markdown(text: str) -> str:
@@ -59,8 +49,12 @@ class Table:
 
     def text(self) -> str:
         notes = [wrapped(note, "Note: ") for note in self.notes]
-        lines = aligned([self.heading, *self.rows], self.left)
-        return "\n".join([*lines, *[""] * bool(notes), *notes])
+        cells = self._cells(printable)
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        line = "  ".join(map("{{:{}{}}}".format, self._alignments("<", ">"), widths))
+        heading, *body = (line.format(*row) for row in cells)
+        table = "\n".join(map(str.rstrip, [heading, "-" * len(heading), *body]))
+        return "\n\n".join([table, "\n".join(notes)]) if notes else table
 
     def markdown(self) -> str:
         heading, *body = self._cells(_markdown)
@@ -80,18 +74,6 @@ class Table:
         lines = [begin, r"\hline", heading, r"\hline", *body, r"\hline", r"\end{tabular}"]
         return "\n\n".join(["\n".join(lines), *(f"Note: {_latex(note)}" for note in self.notes)])
 
-    def html(self) -> str:
-        kinds = self._alignments(' class="text"', "")
-
-        def line(cells: list[str], tag: str, marked: bool = False) -> str:
-            inner = "".join(f"<{tag}{k}>{c}</{tag}>" for k, c in zip(kinds, cells, strict=True))
-            return ('<tr class="marked">' if marked else "<tr>") + inner + "</tr>"
-
-        heading, *body = self._cells(markup)
-        rows = "\n".join(line(row, "td", j == self.marked) for j, row in enumerate(body))
-        table = f"<table><thead>{line(heading, 'th')}</thead><tbody>\n{rows}</tbody></table>"
-        return f'<div class="scroll">{table}</div>'
-
 
 class Exhibit(ABC):
     """A result that is one table."""
@@ -107,13 +89,24 @@ class Exhibit(ABC):
         return self.render()
 
     def render(self, format: str = "text") -> str:
-        """As text, markdown, csv, latex or json."""
+        """The table as text.
+
+        Parameters
+        ----------
+        format
+            "text", "markdown", "csv", "latex" or "json".
+
+        Examples
+        --------
+        >>> ddm.compare({"ours": fit}).render("csv").splitlines()[0]
+        ',ours'
+        """
         require_one_of("format", format, tuple(FORMATS.values()))
         if format == "json":
-            return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+            return json_text(self.to_dict()).rstrip()
         return str(getattr(self.table(exact=format == "csv"), format)())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """In the format that the name's ending gives."""
         kind = check_output(path, (), tuple(FORMATS)).suffix.lower()
         write_text(path, self.render(FORMATS[kind]) + "\n")

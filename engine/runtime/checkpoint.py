@@ -6,13 +6,12 @@ Steps are appended, so a kill can spoil only the last line, which is then droppe
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ...data_schema.errors import OutputError
-from ...data_schema.io.output import check_output, write_text
+from ...data_schema.io.output import PathLike, check_output, write_text
 from . import progress
 
 _HEADING = '{"ddm-engine checkpoint": '
@@ -21,7 +20,7 @@ _HEADING = '{"ddm-engine checkpoint": '
 class Checkpoint:
     """Saved progress counts only for the same `job`: whatever the result depends on."""
 
-    def __init__(self, path: str | os.PathLike[str] | None, *job: object) -> None:
+    def __init__(self, path: PathLike | None, *job: object) -> None:
         self._path = None if path is None else checked(path)
         self._saved: dict[str, Any] = {}
         self._heading = f'{_HEADING}"{hashlib.sha256(repr(job).encode()).hexdigest()}"}}\n'
@@ -65,7 +64,7 @@ def _line(step: tuple[str, object]) -> str:
     return json.dumps(step) + "\n"
 
 
-def checked(name: str | os.PathLike[str]) -> Path:
+def checked(name: PathLike) -> Path:
     """The path, if it can be written and holds nothing but a checkpoint."""
     path = check_output(name, ())
     with suppress(OSError):

@@ -1,7 +1,5 @@
 """A Dask cluster. Its workers run the functions that run locally, each on a device of its own."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections import Counter
@@ -9,17 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any
 from weakref import WeakSet
 
 from ... import __version__
 from ...data_schema.errors import DeviceError
 from . import progress
-from .device import Cpu, choose_device
-from .processes import Done, Job, perform, windowed
+from .device import Device, R, T
+from .options import DeviceOptions
+from .processes import Done, Items, Job, perform, windowed
 
-T = TypeVar("T")
-R = TypeVar("R")
 CONNECT_SECONDS = 3
 """For the scheduler to answer, and again for a first worker to be there."""
 DESERTED_SECONDS = 60
@@ -34,15 +32,15 @@ class _Seating:
     ranks: dict[str, int]
     """By a worker's name, its place among those on its host."""
 
-    def open(self) -> Cpu:
+    def open(self) -> Device:
         from distributed import get_worker
 
-        device = choose_device(self.device, 1)
-        if device.name == "cuda":
-            from ...kernels.cuda import cuda
+        return _worker_device(self.device, self.ranks.get(str(get_worker().name), 0))
 
-            cuda.select_device(self.ranks.get(str(get_worker().name), 0) % len(cuda.gpus))
-        return device
+
+@cache
+def _worker_device(name: str, rank: int) -> Device:
+    return DeviceOptions(device=name, threads=1).open_device(rank)
 
 
 def _on_worker(seating: _Seating, job: Job[T, R], item: T) -> R:
@@ -58,7 +56,7 @@ def _itself(value: T) -> T:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class DaskCluster:
     """Dask keeps the recipe of every result, and makes again what a dead worker held."""
 
     client: Any
@@ -95,9 +93,7 @@ class Cluster:
             yield future.result()
             progress.tick(1 / len(futures))
 
-    def run(
-        self, job: Job[T, R], items: Iterator[tuple[int, T]], count: int, done: Done[R]
-    ) -> None:
+    def run(self, job: Job[T, R], items: Items[T], count: int, done: Done[R]) -> None:
         shared = self._submit(_itself, job)
         windowed(lambda x: self.submit(shared, x), self._finished, items, 3 * self.threads, done)
 
@@ -120,7 +116,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(scheduler: Any, device: str) -> Iterator[Cluster]:
+def connected(scheduler: Any, device: str) -> Iterator[DaskCluster]:
     """`scheduler` is an address, or a `Client`, which stays open."""
     try:
         from distributed import Client, KilledWorker
@@ -175,13 +171,12 @@ def _require_package(client: Any) -> None:
             raise DeviceError(f"Install ddm-engine {__version__} for the Dask process {address}.")
 
 
-def _surveyed(client: Any, device: str) -> Cluster:
+def _surveyed(client: Any, device: str) -> DaskCluster:
     try:
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except TimeoutError:
-        raise DeviceError(
-            f"The Dask cluster has no workers. Start one: dask worker {client.scheduler.address}"
-        ) from None
+        command = f"dask worker {client.scheduler.address}"
+        raise DeviceError(f"The Dask cluster has no workers. Start one: {command}") from None
     _require_package(client)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     seen: Counter[str] = Counter()
@@ -189,4 +184,4 @@ def _surveyed(client: Any, device: str) -> Cluster:
     for worker in sorted(workers, key=lambda each: str(each["name"])):
         ranks[str(worker["name"])] = seen[worker["host"]]
         seen[worker["host"]] += 1
-    return Cluster(client, _Seating(device, ranks), max(sum(w["nthreads"] for w in workers), 1))
+    return DaskCluster(client, _Seating(device, ranks), max(sum(w["nthreads"] for w in workers), 1))

@@ -1,28 +1,27 @@
 """Many independent jobs, such as groups or bootstrap draws: here, or in a process for each core."""
 
-from __future__ import annotations
-
+import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ...data_schema.errors import DeviceError
-from ..model.parameters import InfeasibleError
+from ..numerics.arithmetic import arithmetic
 from . import progress
 from .checkpoint import Checkpoint
-from .device import Cpu
-from .options import computing
+from .device import Cpu, Device, R, T
 
-T = TypeVar("T")
-R = TypeVar("R")
-Job = Callable[[T, Cpu], R]
+Items = Iterator[tuple[int, T]]
+"""Each with its number."""
+Job = Callable[[T, Device], R]
 Done = Callable[[int, R], None]
 START_SECONDS = 3.0
 """About what a fresh process takes to import the package and load its kernels."""
@@ -30,50 +29,38 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class Workers(Protocol):
-    def run(
-        self, job: Job[T, R], items: Iterator[tuple[int, T]], count: int, done: Done[R]
-    ) -> None:
+    def run(self, job: Job[T, R], items: Items[T], count: int, done: Done[R]) -> None:
         """Call `done` with the number and result of each of `count` items, in any order."""
 
 
-def perform(job: Job[T, R], item: T, device: Cpu) -> R:
+def perform(job: Job[T, R], item: T, device: Device) -> R:
     """One job, in whichever process. Its stages are not those of the whole work."""
-    with progress.listening(), computing():
-        try:
-            return job(item, device)
-        except InfeasibleError as error:  # Not for `computing` to word: the search steps back.
-            infeasible = error
-    raise infeasible
+    with progress.listening(), arithmetic():
+        return job(item, device)
 
 
 def resumable(
-    job: Job[T, Any],
-    numbers: Sequence[int],
-    item: Callable[[int], T],
-    workers: Workers,
-    checkpoint: Checkpoint,
+    job: Job[T, Any], numbers: list[int], item: Callable[[int], T], on: Workers, saved: Checkpoint
 ) -> list[Any]:
     """The job's result, which is JSON, for each numbered item. Saved ones are not made again."""
 
     def done(number: int, result: Any) -> None:
-        checkpoint.write(str(number), [result])
+        saved.write(str(number), [result])
         progress.tick(1 / len(numbers))
 
-    left = [number for number in numbers if checkpoint.read(str(number)) is None]
-    if left:
+    if left := [number for number in numbers if saved.read(str(number)) is None]:
         progress.tick(1 - len(left) / len(numbers))
-        workers.run(job, ((number, item(number)) for number in left), len(left), done)
-    return [checkpoint.read(str(number))[0] for number in numbers]
+        on.run(job, ((number, item(number)) for number in left), len(left), done)
+    return [saved.read(str(number))[0] for number in numbers]
 
 
 def windowed(
-    submit: Callable[[T], Any],
-    finished: Callable[[list[Any]], Iterable[Any]],
-    items: Iterator[tuple[int, T]],
-    width: int,
-    done: Done[Any],
+    submit: Callable[[T], Any], finished: Any, items: Items[T], width: int, done: Done[R]
 ) -> None:
-    """Keep `width` futures going, so that items are loaded only as they are needed."""
+    """Keep `width` futures going, so that items are loaded only as they are needed.
+
+    `finished` waits for some of a list of futures, and returns those.
+    """
     running: dict[Any, int] = {}
     while True:
         running |= {submit(item): number for number, item in islice(items, width - len(running))}
@@ -87,30 +74,28 @@ def windowed(
 class Local:
     """Small jobs are bound by the GIL. They move to processes once that is seen to pay."""
 
-    device: Cpu
+    device: Device
     processes: bool = True
     """False for jobs that are too large to send, and that use the threads well."""
 
-    def run(
-        self, job: Job[T, R], items: Iterator[tuple[int, T]], count: int, done: Done[R]
-    ) -> None:
-        cores = self.device.threads if self.processes and self.device.name == "cpu" else 1
-        warm = 0.0
+    def run(self, job: Job[T, R], items: Items[T], count: int, done: Done[R]) -> None:
+        # A worker of someone's multiprocessing.Pool is a daemon, which may not start processes.
+        allowed, warm = self.processes and not multiprocessing.current_process().daemon, 0.0
         for before, (number, item) in enumerate(items):
             done(number, perform(job, item, self.device))
             warm = warm or time.perf_counter()  # The first job also loads or compiles the kernels.
             left = count - before - 1
-            each = (time.perf_counter() - warm) / max(before, 1)
-            if min(cores, left) > 1 and each * left * (1 - 1 / min(cores, left)) > START_SECONDS:
-                return _in_processes(job, items, min(cores, left), done)
+            size = min(self.device.threads, left) if allowed and self.device.name == "cpu" else 1
+            seconds_left = left * (time.perf_counter() - warm) / max(before, 1)
+            if size > 1 and seconds_left * (1 - 1 / size) > START_SECONDS:
+                return _in_processes(job, items, size, done)
 
 
-def _in_processes(job: Job[T, R], items: Iterator[tuple[int, T]], size: int, done: Done[R]) -> None:
-    from joblib.externals.loky import ProcessPoolExecutor
+def _in_processes(job: Job[T, R], items: Items[T], size: int, done: Done[R]) -> None:
+    from loky import ProcessPoolExecutor
 
-    if os.name == "posix":
-        _start_trackers()
-    pool = ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+    with _quiet_trackers():
+        pool = ProcessPoolExecutor(size, initializer=partial(_serve, os.getpid()), env=_ONE_THREAD)
 
     def submit(item: T) -> Any:
         with _uninterrupted():
@@ -126,20 +111,18 @@ def _in_processes(job: Job[T, R], items: Iterator[tuple[int, T]], size: int, don
         pool.shutdown(kill_workers=True)
 
 
-def _start_trackers() -> None:
-    """They remove the pool's semaphores after Ctrl-C or a kill, and need not warn that they do.
+@contextmanager
+def _quiet_trackers() -> Iterator[None]:
+    """Start the helper processes that remove a pool's semaphores after Ctrl-C or a kill.
 
-    Started later, they would also lift the mask of `_uninterrupted`.
+    Each starts with the first semaphore that it tracks, and would warn of every one that it
+    removes. Started later, they would also lift the mask of `_uninterrupted`.
     """
-    from multiprocessing import resource_tracker
-
-    from joblib.externals.loky.backend import resource_tracker as loky_tracker
-
     before = os.environ.get("PYTHONWARNINGS")
     os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
     try:
-        resource_tracker.ensure_running()
-        loky_tracker.ensure_running()
+        multiprocessing.get_context("spawn").Lock()
+        yield
     finally:
         del os.environ["PYTHONWARNINGS"]
         os.environ.update({"PYTHONWARNINGS": before} if before else {})

@@ -10,12 +10,14 @@ from ..jit import Number, inlined, shared
 from .dual import chain, constant, exp, growth, inverse, log, mills, sqrt, value
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_NARROWING = 0.135  # Calibrated against a spectral solver.
+_NARROWING = 0.135
+"""A bridge under gamma is narrower at its middle, so it feels only 1 / (1 + this (gamma length)^2)
+of the barrier's curvature. `benchmarks/constants.py` derives it."""
 
 
 class Stage(NamedTuple):
     drift: Any
-    leak: Any
+    gamma: Any
     bound: Any
     collapse: Any
     hyperbolic: bool
@@ -47,14 +49,14 @@ def barrier(stage: Stage, t: float) -> Number:
 @shared
 def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
     """From time t: Eq. 12 on the discrete clock, and Eq. 3 on the continuous one (step = 0)."""
-    rate, scale, spread = stage.leak, constant(1.0), constant(1.0)
+    rate, scale, spread = stage.gamma, constant(1.0), constant(1.0)
     if step and length < 1.5 * step:
-        decay = stage.leak * step + 1.0
+        decay = stage.gamma * step + 1.0
         gain = variance = constant(step)
     else:
         if step:
-            # (1 + leak step)^j is exp(rate j step). A longer move serves only the far tails.
-            decay = stage.leak * step + 1.0
+            # (1 + gamma step)^j is exp(rate j step). A longer move serves only the far tails.
+            decay = stage.gamma * step + 1.0
             rate = log(decay if value(decay) > 1e-3 else constant(1e-3)) * (1.0 / step)
             scale, spread = inverse(growth(rate * step)), inverse(growth(rate * (2.0 * step)))
         total = rate * length if value(rate) * length < 100.0 else constant(100.0)
@@ -63,9 +65,8 @@ def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
     middle = barrier(stage, t + 0.5 * length)
     closing = stage.collapse * middle * inverse(stage.bound) if stage.hyperbolic else stage.collapse
     second, third = (2.0, 6.0) if stage.hyperbolic else (1.0, 1.0)  # Factors in b'' and b'''.
-    leak_squared = stage.leak * stage.leak
-    # A leak narrows a bridge at its middle, so that it feels less of the curvature.
-    felt = inverse(leak_squared * (_NARROWING * length * length) + 1.0)
+    gamma_squared = stage.gamma * stage.gamma
+    felt = inverse(gamma_squared * (_NARROWING * length * length) + 1.0)
     return Move(
         length,
         decay,
@@ -74,9 +75,9 @@ def make_move(stage: Stage, t: float, length: float, step: float) -> Move:
         inverse(sqrt(variance)),
         barrier(stage, t),
         barrier(stage, t + length),
-        stage.leak * stage.drift * felt,
-        (leak_squared - closing * closing * second) * middle * felt,
-        (closing * closing * third - leak_squared) * closing * middle,
+        stage.gamma * stage.drift * felt,
+        (gamma_squared - closing * closing * second) * middle * felt,
+        (closing * closing * third - gamma_squared) * closing * middle,
     )
 
 

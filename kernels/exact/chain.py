@@ -2,7 +2,7 @@
 
 On the discrete clock the chain is Eq. 7 itself. On the continuous clock its moves are exact
 transitions, less the paths that meet a barrier on the way. Every term is positive, so the error
-is relative, even far into the tails. Results are dual numbers in the order of `process.COLUMNS`.
+is relative, even far into the tails. Results are dual numbers in the order of `Process`.
 """
 
 import math
@@ -10,15 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import process as col
 from ..jit import Number, compiled, inlined, shared
+from ..process import COLUMN
 from .bridge import Move, Stage, barrier, gap, log_tail, make_move, passage, transition
 from .dual import WIDTH, constant, exp, inverse, load, log, store, value, variable
 from .starts import enter, log_direct
 
-_CLOSING_MOVES = 6.0  # In each bound^2 of time, so that no move meets both barriers.
-_BAND = 12.0  # Standard deviations of a move that are kept.
-_STEEP = 7.5  # A decision that needs more than this many per move is computed without the chain.
+_CLOSING_MOVES = 6.0
+"""Moves in each bound^2 of time as barriers close, so that no move meets both."""
+_BAND = 12.0
+"""Standard deviations of a move that are kept. The mass beyond them is under 1e-32."""
+_STEEP, _STEEP_MOVES = 7.5, 50.0
+"""A decision that needs so many standard deviations in every move, and comes within so many moves,
+lies too near the band's edge. It is computed in one move, without the chain."""
+_SETTLED = 1e-11
+"""Once a vector's shape changes less than this, only the slowest mode is left."""
+_DISCRETE_NODES, _CONTINUOUS_NODES = (3.2, 5.0), (2.7, 4.0)
+"""Slope and intercept of the number of nodes. `benchmarks/constants.py` derives them."""
+_MOVING_NODES = 0.88
+"""Moving barriers limit a continuous result to about 1e-5, so this share of the nodes serves."""
 _TINY = 1e-150
 _FLOOR = math.log(_TINY)
 
@@ -122,7 +132,7 @@ def _read(
             side, total = 2.0 * choice - 1.0, upper if choice else lower
             scale = load(mass_scales, (s,)) + load(exit_scales, (choice,))
             short = value(gap(whole, side, mean))
-            steep = short * pace > _STEEP and whole.length < 50.0 * h
+            steep = short * pace > _STEEP and whole.length < _STEEP_MOVES * h
             if chained and value(total) > _TINY and not steep:
                 result = log(total) + scale
             else:
@@ -143,10 +153,11 @@ def _next_length(stage: Stage, t: float, h: float, continuous: bool) -> float:
 
 
 @inlined
-def nodes_needed(bound: float, leak: float, h: float, step: float) -> float:
+def nodes_needed(bound: float, gamma: float, h: float, step: float) -> float:
     """Enough to integrate the product of two moves' densities: to 1e-10, or 1e-8 if continuous."""
-    spacings = bound * math.sqrt((1.0 + (1.0 + leak * h) ** 2) / h)
-    return 3.2 * spacings + 5.0 if step else 2.7 * spacings + 4.0
+    spacings = bound * math.sqrt((1.0 + (1.0 + gamma * h) ** 2) / h)
+    slope, intercept = _DISCRETE_NODES if step else _CONTINUOUS_NODES
+    return slope * spacings + intercept
 
 
 @shared
@@ -160,27 +171,25 @@ def _rule(rules: Any, needed: float) -> Any:
 
 
 @shared
-def _column(users: Any, user: int, column: int) -> Number:
-    return variable(users[user, column], column + 1)
+def _column(processes: Any, row: int, column: int) -> Number:
+    return variable(processes[row, column], column + 1)
 
 
 @shared
-def _begin(stage: Stage, users: Any, length: float, step: float, rules: Any) -> Any:
+def _begin(stage: Stage, processes: Any, length: float, step: float, rules: Any) -> Any:
     """Take the first move. Returns the grid, its matrix, and the state that `_read` needs."""
-    n, count = rules[0][-1], len(users)
-    nodes, weights = _rule(rules, nodes_needed(value(stage.bound), value(stage.leak), length, step))
+    n, count = rules[0][-1], len(processes)
+    needed = nodes_needed(value(stage.bound), value(stage.gamma), length, step)
+    nodes, weights = _rule(rules, needed)
     grid, matrix = (nodes, weights, np.zeros((n, 2), np.uint64)), np.empty((n, n, WIDTH))
-    starts, mass, exits = (
-        np.empty((count, 2, WIDTH)),
-        np.zeros((count, n, WIDTH)),
-        np.zeros((2, n, WIDTH)),
-    )
+    starts = np.empty((count, 2, WIDTH))
+    mass, exits = np.zeros((count, n, WIDTH)), np.zeros((2, n, WIDTH))
     move = make_move(stage, 0.0, length, step)
     _fill(move, nodes, grid, step == 0.0, matrix)
     _fill_exits(move, grid[0], step == 0.0, exits)
     for s in range(count):
-        mean = _column(users, s, col.START) * stage.bound
-        sd = _column(users, s, col.START_SD) * stage.bound
+        mean = _column(processes, s, COLUMN.start) * stage.bound
+        sd = _column(processes, s, COLUMN.start_sd) * stage.bound
         store(starts, (s, 0), mean)
         store(starts, (s, 1), sd)
         enter(move, mean, sd, grid, matrix, step == 0.0, mass[s])
@@ -188,12 +197,12 @@ def _begin(stage: Stage, users: Any, length: float, step: float, rules: Any) -> 
 
 
 @shared
-def _stage(users: Any, hyperbolic: bool) -> Stage:
+def _stage(processes: Any, hyperbolic: bool) -> Stage:
     return Stage(
-        _column(users, 0, col.DRIFT),
-        _column(users, 0, col.LEAK),
-        _column(users, 0, col.BOUND),
-        _column(users, 0, col.COLLAPSE),
+        _column(processes, 0, COLUMN.drift),
+        _column(processes, 0, COLUMN.gamma),
+        _column(processes, 0, COLUMN.bound),
+        _column(processes, 0, COLUMN.collapse),
         hyperbolic,
     )
 
@@ -206,39 +215,33 @@ def _carry(scales: Any, rates: Any, moves: float) -> None:
 
 
 @compiled
-def backward(users: Any, step: float, h: float, rules: Any, moves: Any, out: Any) -> None:
+def backward(processes: Any, step: float, h: float, rules: Any, moves: Any, out: Any) -> None:
     """Log masses at the ascending times h `moves`, between barriers that stand still.
 
-    The users differ only in their start, and one recursion serves them all. `rules` are
-    quadratures of growing size, and `out` has shape (users, 2, times, WIDTH).
+    The processes differ only in their start, and one recursion serves them all. `rules` are
+    quadratures of growing size, and `out` has shape (processes, 2, times, WIDTH).
     """
-    stage = _stage(users, step < 0.0)
-    grid, matrix, state = _begin(stage, users, h, step, rules)
+    # The barriers stand still, so their shape is moot. A literal False would be a type of its own
+    # to Numba, and every helper would be compiled a second time for it.
+    stage = _stage(processes, step < 0.0)
+    grid, matrix, state = _begin(stage, processes, h, step, rules)
     exits, scales = state[3], state[4]
     fresh, rates = np.empty(exits.shape), np.empty((2, WIDTH))
     done, settled = 2, False
     for k in range(len(moves)):
         while done < moves[k] and not settled:
             _pull(matrix, grid[2], exits, fresh)
-            # Once only the slowest mode is left, the decay is geometric.
-            done, settled = done + 1, _rescale(fresh, exits, scales, rates) < 1e-11
+            done, settled = done + 1, _rescale(fresh, exits, scales, rates) < _SETTLED
         if done < moves[k]:
             _carry(scales, rates, float(moves[k] - done))
             done = moves[k]
-        _read(
-            make_move(stage, 0.0, h * moves[k], step), h, step == 0.0, moves[k] > 1, state, k, out
-        )
+        whole = make_move(stage, 0.0, h * moves[k], step)
+        _read(whole, h, step == 0.0, moves[k] > 1, state, k, out)
 
 
 @compiled
 def forward(
-    users: Any,
-    step: float,
-    h: float,
-    rules: Any,
-    times: Any,
-    out: Any,
-    barriers: tuple[bool, bool, float],
+    processes: Any, step: float, h: float, rules: Any, times: Any, out: Any, barriers: Any
 ) -> None:
     """The same at any ascending times.
 
@@ -246,9 +249,9 @@ def forward(
     the last rate of decay is simply carried on.
     """
     hyperbolic, moving, least = barriers
-    stage, continuous = _stage(users, hyperbolic), step == 0.0
+    stage, continuous = _stage(processes, hyperbolic), step == 0.0
     now = length = _next_length(stage, 0.0, h, continuous)
-    grid, matrix, state = _begin(stage, users, length, step, rules)
+    grid, matrix, state = _begin(stage, processes, length, step, rules)
     mass, scales, exits = state[1], state[2], state[3]
     fresh, rates = np.empty(mass.shape), np.empty((len(mass), WIDTH))
     spent = False
@@ -260,9 +263,8 @@ def forward(
                 break
             if moving:
                 move, sources = make_move(stage, now, length, step), grid[0]
-                needed = nodes_needed(value(move.new), value(stage.leak), length, step)
-                # Moving barriers limit a continuous result to about 1e-5, so fewer nodes serve.
-                nodes, weights = _rule(rules, 0.88 * needed if continuous else needed)
+                needed = nodes_needed(value(move.new), value(stage.gamma), length, step)
+                nodes, weights = _rule(rules, _MOVING_NODES * needed if continuous else needed)
                 grid = (nodes, weights, grid[2])
                 _fill(move, sources, grid, continuous, matrix)
             _push(matrix, grid[2], mass, fresh)

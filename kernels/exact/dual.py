@@ -46,9 +46,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     places = cgutils.unpack_tuple(builder, args[1])
-    index = [
-        context.cast(builder, *at, types.intp) for at in zip(places, signature.args[1], strict=True)
-    ]
+    typed = zip(places, signature.args[1], strict=True)
+    index = [context.cast(builder, *each, types.intp) for each in typed]
     first = cgutils.get_item_pointer(context, builder, kind, array, [*index, index[0].type(0)])
     return builder.bitcast(first, _VECTOR.as_pointer())
 
@@ -88,9 +87,7 @@ def variable(_: Any, x: Any, lane: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def value(_: Any, x: Any) -> Any:
-    return types.float64(dual), lambda c, builder, s, args: builder.extract_element(
-        args[0], _LANE(0)
-    )
+    return types.float64(dual), lambda c, build, s, args: build.extract_element(args[0], _LANE(0))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -11,7 +11,11 @@ from .bridge import LOG_ROOT_TWO_PI, Move, gap, log_tail, passage, transition
 from .dual import constant, exp, inverse, load, log, sqrt, store, value
 
 _NARROW, _NARROW_WEIGHTS = leggauss(48)
+_NARROW_REACH = 11.0
+"""A start that is too narrow for the chain's nodes gets these, over so many standard deviations."""
 _PEAK, _PEAK_WEIGHTS = leggauss(22)
+_PEAK_REACH = 6.0
+"""The same for the starts that could lie behind a decision in the first move."""
 
 
 @shared
@@ -50,7 +54,7 @@ def log_direct(move: Move, side: float, mean: Number, sd: Number, continuous: bo
     s, decay = value(sd), value(move.decay)
     variance = value(move.variance) + (decay * s) ** 2
     centre = value(mean) + side * value(gap(move, side, mean)) * decay * s * s / variance
-    reach = 6.0 * s * math.sqrt(value(move.variance) / variance)
+    reach = _PEAK_REACH * s * math.sqrt(value(move.variance) / variance)
     middle, half = _span(centre, reach, value(move.old))
     total, top, scale = constant(0.0), -np.inf, inverse(sd)
     for i in range(len(_PEAK)):
@@ -92,7 +96,7 @@ def enter(
             for j in range(band[i, 0], band[i, 1]):
                 store(mass, (j,), load(mass, (j,)) + start * load(matrix, (i, j)))
         return
-    middle, half = _span(value(mean), 11.0 * value(sd), value(move.old))
+    middle, half = _span(value(mean), _NARROW_REACH * value(sd), value(move.old))
     for i in range(len(_NARROW)):
         z = move.old * (middle + half * _NARROW[i])
         start = _normal(z, mean, scale) * move.old * move.new * (half * _NARROW_WEIGHTS[i])

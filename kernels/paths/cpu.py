@@ -22,11 +22,8 @@ _PAD = 16  # Loops run over whole vectors; the spare lanes are ignored.
 @path_code
 def _lanes() -> Any:
     width = LANES + 5 * _PAD  # Rows that lie a multiple of 4 KiB apart would collide in the cache.
-    return (
-        np.zeros((7, width), np.uint32),
-        np.zeros((2, width), np.int32),
-        np.zeros((5, width), np.float32),
-    )
+    words, integers = np.zeros((7, width), np.uint32), np.zeros((2, width), np.int32)
+    return words, integers, np.zeros((5, width), np.float32)
 
 
 def _walker(kind: Kind, keep: bool) -> Callable[..., Any]:
@@ -38,13 +35,8 @@ def _walker(kind: Kind, keep: bool) -> Callable[..., Any]:
         words, integers, floats = lanes
         a, b, c, d, path, ended_path = words[0], words[1], words[2], words[3], words[4], words[5]
         stop, ended_stop = integers[0], integers[1]
-        z, push, before, ended_z, ended_before = (
-            floats[0],
-            floats[1],
-            floats[2],
-            floats[3],
-            floats[4],
-        )
+        z, push, before = floats[0], floats[1], floats[2]
+        ended_z, ended_before = floats[3], floats[4]
         for i in range(count):
             path[i] = uint32(first + i)
             z[i], push[i] = begin(rule, seed, user, path[i], kind)
@@ -55,9 +47,8 @@ def _walker(kind: Kind, keep: bool) -> Callable[..., Any]:
                 a[j], b[j], c[j], d[j] = philox(seed, user, path[j], block)
             for j in range(padded):
                 own = push[j] if kind.varied else rule.push
-                last, z[j], stop[j] = advance(
-                    rule, z[j], own, block, (a[j], b[j], c[j], d[j]), kind
-                )
+                drawn = a[j], b[j], c[j], d[j]
+                last, z[j], stop[j] = advance(rule, z[j], own, block, drawn, kind)
                 if kind.continuous:
                     before[j] = last
             kept = uint64(0)
@@ -88,9 +79,7 @@ def histogram_kernel(kind: Kind) -> Callable[..., None]:
     """Adds each user's paths to its row of `counts`, of shape (users, 2 (bins + 2))."""
     walk = _walker(kind, keep=False)
 
-    def histogram(
-        rules: Any, users: Any, seed: Number, first: int, count: int, counts: Any
-    ) -> None:
+    def histogram(rules: Any, users: Any, seed: Any, first: int, count: int, counts: Any) -> None:
         lanes = _lanes()
         cells = lanes[0][6]
         bins = int32(counts.shape[1] // 2 - 2)
@@ -100,9 +89,8 @@ def histogram_kernel(kind: Kind) -> Callable[..., None]:
                 n = min(LANES, count - done)
                 path, before, z, stop = walk(rule, seed, user, first + done, n, lanes)
                 for i in range(n):
-                    upper, time = finish(
-                        rule, seed, user, path[i], (before[i], z[i], stop[i]), kind
-                    )
+                    state = before[i], z[i], stop[i]
+                    upper, time = finish(rule, seed, user, path[i], state, kind)
                     cells[i] = cell(upper, time, bins)
                 for i in range(n):
                     row[cells[i]] += 1
@@ -124,9 +112,8 @@ def sample_kernel(kind: Kind) -> Callable[..., None]:
                 n = min(LANES, count - done)
                 path, before, z, stop = walk(rule, seed, user, first + done, n, lanes)
                 for i in range(n):
-                    upper, time = finish(
-                        rule, seed, user, path[i], (before[i], z[i], stop[i]), kind
-                    )
+                    state = before[i], z[i], stop[i]
+                    upper, time = finish(rule, seed, user, path[i], state, kind)
                     sides[i], times[i] = float32(upper), time
                 for i in range(n):
                     at = path[i] - first

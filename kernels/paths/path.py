@@ -2,7 +2,7 @@
 
 A path is a chain of blocks, each fed by one Philox draw: four steps on the discrete clock, two on
 the continuous one. Step 0 draws the start. `Kind` is a compile-time constant, so a model pays only
-for what it uses.
+for what it uses. A user is one simulated process, with a random stream of its own.
 """
 
 import math
@@ -15,6 +15,8 @@ from .random import Words, centred, log, normals, philox, uniform
 
 RUNNING = -1
 """The `stop` of a path that has not ended."""
+NEVER = float32(1e30)
+"""The time of a path that is stopped before it ends."""
 _BEGIN, _FINISH, _DELAY = 0xFFFFFFFF, 0xFFFFFFFE, 0xFFFFFFFD  # Blocks that feed no step.
 
 
@@ -74,9 +76,8 @@ def begin(rule: Rule, seed: Number, user: Number, path: Number, kind: Kind) -> A
     if not kind.varied:
         return rule.mean, rule.push
     a, b, c, _ = philox(seed, user, path, uint32(_BEGIN))
-    return rule.mean + rule.width * centred(c), rule.push + rule.push_sd * normals(a, b, kind.gpu)[
-        0
-    ]
+    normal = normals(a, b, kind.gpu)[0]
+    return rule.mean + rule.width * centred(c), rule.push + rule.push_sd * normal
 
 
 @path_code
@@ -92,9 +93,8 @@ def _crossed(
     x = _barrier(rule, int32(step - int32(1)), kind) - side * z
     y = barrier - side * moved
     u = (x + y) / rule.noise
-    mills = float32(math.pi) / (
-        float32(math.pi - 1) * u + float32(math.sqrt(u * u + float32(2 * math.pi)))
-    )
+    root = float32(math.sqrt(u * u + float32(2 * math.pi)))
+    mills = float32(math.pi) / (float32(math.pi - 1) * u + root)
     rate = rule.rate + (rule.bend_push * side * push + rule.bend_bound * barrier) * mills
     return (y <= float32(0)) | (x * y * rate < -log(uniform(word), kind.gpu))
 
@@ -116,11 +116,8 @@ def _step(
     running = stop == int32(RUNNING)
     late = step > int32(rule.cap)
     moving = running & (step <= int32(rule.cap))
-    return (
-        z if moving else before,
-        moved if moving else z,
-        step if running & (hit | late) else stop,
-    )
+    stop = step if running & (hit | late) else stop
+    return z if moving else before, moved if moving else z, stop
 
 
 @path_code
@@ -154,12 +151,10 @@ def _fraction(x: Number, y: Number, normal: Number, chance: Number) -> Number:
 
 
 @path_code
-def finish(
-    rule: Rule, seed: Number, user: Number, path: Number, state: Any, kind: Kind
-) -> tuple[Number, Number]:
+def finish(rule: Rule, seed: Number, user: Number, path: Number, state: Any, kind: Kind) -> Any:
     """Whether an ended path took the upper choice, and its response time in ticks.
 
-    The time is 0 for a continuous start beyond a barrier, and 1e30 for a path stopped by the cap.
+    The time is 0 for a continuous start beyond a barrier, and NEVER for one stopped by the cap.
     """
     before, z, stop = state
     upper = z > float32(0)
@@ -181,7 +176,7 @@ def finish(
             delay = max(whole, float32(0))
         time += delay
     time = float32(0) if stop == int32(0) else time
-    return upper, float32(1e30) if stop > int32(rule.cap) else time
+    return upper, NEVER if stop > int32(rule.cap) else time
 
 
 @path_code

@@ -13,6 +13,11 @@ from ..jit import Number, path_code
 
 Words = tuple[Number, Number, Number, Number]
 
+_LOG_3, _LOG_5, _LOG_7 = map(float32, (0.66666776, 0.3997754, 0.29872))
+_SINE_1, _SINE_3, _SINE_5 = map(float32, (6.28318516, -41.341655, 81.601004))
+_SINE_7, _SINE_9 = map(float32, (-76.549782, 39.536705))
+"""Minimax coefficients of the odd powers. `benchmarks/constants.py` derives them."""
+
 
 @path_code
 def _halves(x: Number) -> tuple[Number, Number]:
@@ -56,9 +61,7 @@ def log(x: Number, gpu: bool) -> Number:
     m = int32(bits - int32(e << int32(23))).view(np.float32)
     s = (m - float32(1)) / (m + float32(1))
     q = s * s
-    series = float32(2) + q * (
-        float32(0.66666776) + q * (float32(0.3997754) + q * float32(0.29872))
-    )
+    series = float32(2) + q * (_LOG_3 + q * (_LOG_5 + q * _LOG_7))
     return float32(e) * float32(math.log(2)) + s * series
 
 
@@ -69,17 +72,15 @@ def _direction(word: Number, gpu: bool) -> tuple[Number, Number]:
     if gpu:
         angle = turn * float32(2 * math.pi)
         return float32(math.cos(angle)), float32(math.sin(angle))
-    return _sine(float32(0.25) - abs(turn)), _sine(
-        max(min(turn, float32(0.5) - turn), float32(-0.5) - turn)
-    )
+    folded = max(min(turn, float32(0.5) - turn), float32(-0.5) - turn)
+    return _sine(float32(0.25) - abs(turn)), _sine(folded)
 
 
 @path_code
 def _sine(turn: Number) -> Number:
     """sin(2 pi turn) for |turn| <= 1/4."""
     q = turn * turn
-    high = float32(81.601004) + q * (float32(-76.549782) + q * float32(39.536705))
-    return turn * (float32(6.28318516) + q * (float32(-41.341655) + q * high))
+    return turn * (_SINE_1 + q * (_SINE_3 + q * (_SINE_5 + q * (_SINE_7 + q * _SINE_9))))
 
 
 @path_code

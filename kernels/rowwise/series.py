@@ -57,12 +57,8 @@ def write_run(series: Series, x: Any, cell: int, low: int, n: int, scratch: Any,
             c0, c1 = coefficients[first, c], coefficients[first + 1, c]
             c2, c3 = coefficients[first + 2, c], coefficients[first + 3, c]
             for r in range(lanes):
-                sums[c, r] += (
-                    c0 * products[0, r]
-                    + c1 * products[1, r]
-                    + c2 * products[2, r]
-                    + c3 * products[3, r]
-                )
+                pair = c0 * products[0, r] + c1 * products[1, r]
+                sums[c, r] += pair + c2 * products[2, r] + c3 * products[3, r]
     for c in range(len(out)):
         for r in range(lanes):
             out[c, at + r] = sums[c, r]
@@ -72,11 +68,8 @@ def write_run(series: Series, x: Any, cell: int, low: int, n: int, scratch: Any,
 def evaluate(series: Series, x: Any, cells: Any, low: int, high: int, out: Any) -> None:
     """Rows `low` to `high`. Any order is right; rows sorted by cell are fastest."""
     width = _LANES + 8
-    scratch = (
-        np.empty((MAX_AXES * MAX_DEGREE, width)),
-        np.empty((GROUP, width)),
-        np.empty((len(out), width)),
-    )
+    basis = np.empty((MAX_AXES * MAX_DEGREE, width))
+    scratch = basis, np.empty((GROUP, width)), np.empty((len(out), width))
     while low < high:
         n = 1
         while n < _LANES and low + n < high and cells[low + n] == cells[low]:

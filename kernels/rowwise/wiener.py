@@ -28,12 +28,8 @@ def _unit(tau: float, w: float) -> tuple[float, float, float, float]:
         for x, e in images:
             s0, s1, s2, s3 = s0 + e, s1 + e * x, s2 + e * x * x, s3 + e * x * x * x
         factor = s1 * rate * math.sqrt(rate / (2.0 * math.pi))
-        return (
-            factor,
-            -0.5 * w * w * rate,
-            (0.5 * s3 * rate / s1 - 1.5) * rate,
-            (s0 - s2 * rate) / s1,
-        )
+        by_tau = (0.5 * s3 * rate / s1 - 1.5) * rate
+        return factor, -0.5 * w * w * rate, by_tau, (s0 - s2 * rate) / s1
     q, c, s = math.exp(-0.5 * math.pi**2 * tau), math.cos(math.pi * w), math.sin(math.pi * w)
     second, third = 2.0 * q**3, 3.0 * q**8
     sine2, sine3 = 2.0 * s * c, s * (4.0 * c * c - 1.0)

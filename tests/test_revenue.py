@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from test_decision_counterfactual import TRUTH, column, predicted, users
+from ad_helpers import TRUTH, column, predicted, users
 
 import ddm_engine as ddm
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from ad_helpers import FREE, TRUTH, users
 from sklearn.linear_model import LogisticRegression
-from test_decision_counterfactual import FREE, TRUTH, users
 
 import ddm_engine as ddm
-from ddm_engine.engine.prediction.holdout import logit
+from ddm_engine.engine.prediction.holdout import logit_chances
 
 
 def test_the_logit_is_scikit_learns():
@@ -15,8 +15,25 @@ def test_the_logit_is_scikit_learns():
     x, mass = random.normal(size=(3, 4000)), random.uniform(0.5, 2, 4000)
     y = random.logistic(size=4000) < -2 + [1, -0.5, 0] @ x
     reference = LogisticRegression(tol=1e-9).fit(x.T, y, 1e4 * mass)  # All but unpenalised.
-    expected = [*reference.intercept_, *reference.coef_[0]]
-    assert logit(np.vstack([np.ones(4000), x]), y, mass) == pytest.approx(expected, abs=1e-3)
+    design = np.vstack([np.ones(4000), x])
+    expected = reference.predict_proba(x.T)[:, 1]
+    assert logit_chances(design, y, mass, design) == pytest.approx(expected, rel=2e-3)
+
+
+def test_the_logit_stays_finite_where_a_covariate_separates_the_choices():
+    x = np.vstack([np.ones(200), np.linspace(-2, 2, 200)])
+    reference = LogisticRegression(C=100, tol=1e-10).fit(x[1:].T, x[1] > 1.5)
+    expected = reference.predict_proba(x[1:].T)[:, 1]
+    assert logit_chances(x, x[1] > 1.5, np.ones(200), x) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_logit_sees_the_exposure_as_the_model_does():
+    """With two lengths and nothing else, the logit is saturated, and times can add nothing."""
+    truth = ddm.Model(exposure="length", mu1=-0.5, bound=2.5, mu0=0.9, gamma0=-0.5, step=0.25)
+    data = ddm.simulate({"length": np.tile([0.0, 30.0], 10_000)}, truth, seed=1)
+    (row,) = ddm.evaluate(data, truth, after=0).rows
+    assert row["log_loss_logit"] == pytest.approx(row["log_loss_model"], abs=5e-4)
+    assert row["log_loss_logit"] < row["log_loss_constant"] - 0.03
 
 
 def test_a_true_model_is_calibrated_and_loses_its_entropy():

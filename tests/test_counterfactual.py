@@ -7,38 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from ad_helpers import EXTENSIONS, FREE, TRUTH, column, predicted, users
 
 import ddm_engine as ddm
 from ddm_engine.data_schema.encoding.encoder import Encoder
 from ddm_engine.engine.advertising.sensitivity import with_noise_scaled
 from ddm_engine.engine.api.inputs import specify
-
-TRUTH = ddm.Model(
-    exposure=30,
-    step=0.25,
-    mu1={"Intercept": -0.5, "x": 0.3},
-    gamma1=0.1,
-    bound=2.5,
-    mu0={"Intercept": 0.05, "x": -0.2},
-    gamma0=-0.5,
-)
-FREE = TRUTH.replace(mu1="~ x", mu0="~ x", gamma1="~ 1", bound="~ 1", gamma0="~ 1")
-
-
-def users(n, seed=0):
-    random = np.random.default_rng([seed, 77])
-    return pa.table({"x": random.uniform(-1, 1, n), "os": random.choice(["a", "b", "c"], n)})
-
-
-def predicted(data, model, exposure):
-    """Each row's forecasts, by `predict` on a model whose exposure is a column."""
-    rows = data.append_column("length", [np.full(data.num_rows, float(exposure))])
-    table = ddm.predict(rows, model.replace(exposure="length"))
-    return {name: table[name].to_numpy() for name in table.column_names}
-
-
-def column(rows, name):
-    return np.array([row[name] for row in rows], float)
+from ddm_engine.engine.families.diffusion.process import process_of
 
 
 @pytest.fixture(scope="module")
@@ -146,12 +121,12 @@ def test_several_lengths_recover_sigma0():
 def test_another_sigma0_keeps_every_users_start(scale):
     gamma0, sigma0 = {"Intercept": -0.05, "x": 0.1}, {"Intercept": 0.0, "x": 0.5}
     source, specified = specify(users(50), TRUTH.replace(gamma0=gamma0, sigma0=sigma0, start=0.2))
-    before = specified.users(next(specified.encoder.read(source, "ignored")), 50)
+    before = specified.values(next(specified.encoder.read(source, "ignored")).design)
     with np.errstate(all="ignore"):
         after = with_noise_scaled(before, scale, 30.0)
         for name in ("start", "start_sd"):
-            assert getattr(after.process(), name).value == pytest.approx(
-                getattr(before.process(), name).value, rel=1e-9
+            assert getattr(process_of(after), name).value == pytest.approx(
+                getattr(process_of(before), name).value, rel=1e-9
             )
     assert after.natural("sigma0").value == pytest.approx(scale * before.natural("sigma0").value)
 
@@ -244,15 +219,6 @@ def test_medoids_are_the_middles_of_clear_clusters():
     assert (first.user["mu1"], first.share) == pytest.approx((-0.215, 101 / 402), abs=1e-3)
     alone = predicted(pa.table({"x": [0.95]}), TRUTH, 2)["p_upper"][0]
     assert first.rows[0]["p_upper"] == pytest.approx(alone, rel=1e-5)
-
-
-EXTENSIONS = {
-    "ndt": {"ndt": 0.4, "ndt_range": 0.3},
-    "lapse and window": {"lapse": 0.05, "window": 6},
-    "deadline": {"deadline": 3},
-    "collapse": {"collapse": 0.1, "bound_shape": "hyperbolic"},
-    "spreads": {"start": 0.2, "start_range": 0.3, "mu1_sd": 0.3},
-}
 
 
 @pytest.mark.parametrize("step", [0.25, None])

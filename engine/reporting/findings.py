@@ -1,0 +1,66 @@
+"""All that a report says, and its figures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ...data_schema.spec.model import Model
+from ..advertising.answer import Answer
+from ..estimation.estimates import Estimates
+from ..prediction.goodness_of_fit import SlowErrors, Times
+from ..prediction.holdout import HeldOutScores
+from .formatting import Words
+from .recommendation import Advice
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Findings:
+    model: Model | Estimates
+    words: Words
+    counterfactual: Answer | None
+    """None for a single-stage model."""
+    times: dict[int, Times]
+    slow_errors: SlowErrors | None
+    evaluation: HeldOutScores | None
+    usable: int
+    left_out: dict[str, int]
+    provenance: list[str]
+    notes: list[str]
+
+    @property
+    def fits_poorly(self) -> bool:
+        """Whether the model misses the observed choices or times (docs/report.md)."""
+        return any(each.poor for each in self.times.values())
+
+    @property
+    def converged(self) -> bool:
+        return isinstance(self.model, Model) or self.model.converged
+
+    @property
+    def headline(self) -> str:
+        """The one sentence to act on."""
+        if not self.converged:
+            return "The fit did not converge: do not act on this page."
+        if self.fits_poorly:
+            return "The model fits this data poorly: do not act on it yet."
+        if self.counterfactual:
+            return Advice(self.counterfactual).headline()
+        return "The model reproduces the choices and response times."
+
+    def plots(self) -> dict[str, Figure]:
+        """Each figure that applies, by name."""
+        from .decision_plots import decision_plots
+        from .fit_plots import calibration_plot, slow_errors_plot, times_plot
+
+        plots = decision_plots(self.counterfactual) if self.counterfactual else {}
+        if self.times:
+            plots["times"] = times_plot(self.times, self.words)
+        if self.evaluation:
+            plots["calibration"] = calibration_plot(self.evaluation)
+        if self.slow_errors:
+            plots["slow_errors"] = slow_errors_plot(self.slow_errors)
+        return plots

@@ -1,0 +1,33 @@
+from .data_schema.errors import DDMError as DDMError
+from .data_schema.errors import DataError as DataError
+from .data_schema.errors import DeviceError as DeviceError
+from .data_schema.errors import ModelError as ModelError
+from .data_schema.errors import OutputError as OutputError
+from .data_schema.spec.model import Model as Model
+from .data_schema.spec.model_file import read_model as read_model
+from .engine.api.compare import Comparison as Comparison
+from .engine.api.compare import compare as compare
+from .engine.api.counterfactual import Counterfactual as Counterfactual
+from .engine.api.counterfactual import counterfactual as counterfactual
+from .engine.api.density import log_density as log_density
+from .engine.api.evaluate import Evaluation as Evaluation
+from .engine.api.evaluate import evaluate as evaluate
+from .engine.api.fit import fit as fit
+from .engine.api.fit import fit_by as fit_by
+from .engine.api.group_fits import GroupFits as GroupFits
+from .engine.api.likelihood import Likelihood as Likelihood
+from .engine.api.likelihood import likelihood as likelihood
+from .engine.api.predict import log_likelihood as log_likelihood
+from .engine.api.predict import predict as predict
+from .engine.api.predict import predict_batches as predict_batches
+from .engine.api.replicate import replicate as replicate
+from .engine.api.report import Report as Report
+from .engine.api.report import report as report
+from .engine.api.results import Fit as Fit
+from .engine.api.results import load as load
+from .engine.api.simulate import example_campaign as example_campaign
+from .engine.api.simulate import simulate as simulate
+from .engine.api.simulate import simulate_batches as simulate_batches
+from .engine.families.diffusion.start_values import lemma1 as lemma1
+
+__version__: str
