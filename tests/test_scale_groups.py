@@ -127,7 +127,7 @@ def test_an_interrupted_run_fits_only_the_rest(table, fits, tmp_path):
         (3, MODEL, "by must be"),
         ("ad", MODEL.replace(mu1="~ shopp"), "^There is no column 'shopp'"),
         ("click", MODEL, "No group could be fitted. The first is 0: Only one choice"),
-        ("x", MODEL, "more than 100 groups"),
+        ("x", MODEL, "over 100 groups"),
     ],
 )
 def test_mistakes_are_one_error(table, by, model, message, monkeypatch):
