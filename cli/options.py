@@ -91,16 +91,20 @@ QUESTION = {
 }
 
 
+def _given(arguments: dict[str, Any], group: dict[str, Any]) -> Given:
+    """Take a group's options out of the arguments. A choice of words becomes plain text."""
+    given = {key: x for key in group if (x := arguments.pop(key)) is not None}
+    return {key: str(x) if isinstance(x, str) else x for key, x in given.items()}
+
+
 def grouping(**groups: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command each group's options. It receives those that were given, as a dict a group."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
+        @wraps(command, assigned=("__name__", "__doc__"))
         def gathered(**arguments: Any) -> None:
-            for name, group in groups.items():
-                given = {key: x for key in group if (x := arguments.pop(key)) is not None}
-                arguments[name] = {k: str(x) if isinstance(x, str) else x for k, x in given.items()}
-            command(**arguments)
+            given = {name: _given(arguments, group) for name, group in groups.items()}
+            command(**arguments, **given)
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name not in groups]
         added = [
@@ -109,6 +113,7 @@ def grouping(**groups: dict[str, Any]) -> Callable[[Callable[..., None]], Callab
             for key, kind in group.items()
         ]
         vars(gathered)["__signature__"] = inspect.Signature([*own, *added])
+        gathered.__annotations__ = {}  # Typer would prefer these to the signature's.
         return gathered
 
     return decorate

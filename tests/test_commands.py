@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import ddm_engine as ddm
 from ddm_engine.cli.main import app
 from ddm_engine.data_schema.io.sources import BATCH_ROWS
 
@@ -48,3 +49,23 @@ def test_every_command(rows, drift, tmp_path, monkeypatch):
     assert run("evaluate s.parquet -m f.json --after 0")["rows"][0]["predicted"] == near_clicks
     assert run("report s.parquet -m f.json --exposure 0,30 -o r.html")["converged"]
     assert f"{rows:,} rows" in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize("command", ["predict -o p.csv", "counterfactual", "report -o r.html"])
+def test_options_reach_the_python_function(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("simulate --rows 300 --seed 1 -o s.parquet")
+    name, seen = command.split()[0].replace("predict", "predict_batches"), {}
+
+    def function(*_, **options):
+        seen.update(options)
+        raise ddm.DataError
+
+    monkeypatch.setattr(ddm, name, function)
+    monkeypatch.setattr("ddm_engine.engine.api.report.report", function)
+    own = {"after": 3} if "predict" in command else {"medoids": 2, "alpha": 0.1}
+    options = own | {"method": "simulated", "users": 40, "paths": 9, "seed": 0, "device": "cpu"}
+    given = " ".join(f"--{key} {value}" for key, value in options.items())
+    with pytest.raises(ddm.DataError):
+        run(f"{command} s.parquet -m paper-homogeneous {given}")
+    assert seen == options
