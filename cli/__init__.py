@@ -1,1 +1,1 @@
-"""The `ddm-engine` command: from arguments to calls of `engine.api`, and from results to text."""
+"""The `ddm-engine` command: from arguments to calls of the engine, and from results to text."""

@@ -134,6 +134,8 @@ class FitRecord:
         size = len(self.estimates)
         if [len(row) for row in self.covariance] != [size] * size:
             raise ValueError("'covariance' does not match the estimates")
+        if self.converged != self.status.converged or len(self.notes) != len(self.note_codes):
+            raise ValueError("'status' or 'note_codes' does not match the other fields")
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -148,11 +150,12 @@ class FitRecord:
 
     @classmethod
     def from_dict(cls, saved: Any) -> "FitRecord":
-        if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
+        number = saved.get("format") if isinstance(saved, dict) else None
+        if not isinstance(number, int) or number < 1:
             raise ModelError("This is not a fit file: it has no format number.")
-        if not 1 <= (number := saved["format"]) <= FORMAT:
+        if number > FORMAT:
             raise ModelError(f"This fit file has format {number}. Upgrade ddm-engine to read it.")
-        current = _from_format_1(saved) if saved["format"] == 1 else saved
+        current = _from_format_1(saved) if number == 1 else saved
         try:
             return msgspec.convert(current, cls, dec_hook=lambda _, x: Model.from_dict(x))
         except msgspec.ValidationError as error:

@@ -20,6 +20,8 @@ UNDECIDED = -2
 """Nothing was chosen by the deadline."""
 EXPOSURE = "exposure"
 """Where the exposure is a column, it travels as the design matrix of this name."""
+ROW_FIELDS = ("choice", "time", "count", "weight", "cluster")
+"""The arrays of `Rows`, and of the engine's blocks, that have an entry for each usable row."""
 EDGE_TOLERANCE = 2.0**-23
 """A time this close to an edge, relative to its size, is on it: twice float32's rounding error."""
 

@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+from dataclasses import replace
 from functools import partial
 
 import naive
@@ -84,7 +85,7 @@ def test_log_density_takes_each_usual_coding_and_no_other():
     upper, lower = np.log(naive.wiener_density(np.array([1, 0]), 0.8, 1.0, 1.0))
     for choice in ([1, 0], [1, -1], [True, False], [1.0, 0.0]):
         assert ddm.log_density(choice, 0.8, 1, 1) == pytest.approx([upper, lower])
-    found = ddm.log_density([1, np.nan, None, 0, 0], [0.8, 0.8, 0.8, np.nan, -1], 1, 1)
+    found = ddm.log_density([1, np.nan, None, 0, 0], [0.8, 0.0, 0.8, np.nan, -1], 1, 1)
     assert found == pytest.approx([upper, np.nan, np.nan, np.nan, -np.inf], nan_ok=True)
     for choice in ([1, 2], [-1, 0, 1], [0.5], ["left", "right"]):
         with pytest.raises(ddm.DataError):
@@ -100,6 +101,21 @@ def test_milliseconds_are_refused_wherever_times_are_read(function):
     for model in (fit, "simple" if function is ddm.likelihood else FIXED):
         with pytest.raises(ddm.DataError, match="milliseconds"):
             function(slipped, model)
+
+
+def test_a_fit_of_slow_decisions_takes_such_times_as_seconds():
+    """Version 0.1.0 fitted these without a time_unit, and its files must go on predicting."""
+    slow = ROWS | {"response_time": np.multiply(ROWS["response_time"], 1000)}
+    stated = ddm.fit(slow, ddm.Model(time_unit="s"))
+    unstated = ddm.Fit(replace(stated.record, model=ddm.Model()))
+    assert ddm.log_likelihood(slow, unstated).sum() == pytest.approx(stated.llf)
+
+
+def test_a_positive_parameter_has_no_test_against_zero():
+    fit = ddm.fit(ROWS, "simple")
+    with pytest.raises(ddm.ModelError, match="always positive"):
+        fit.wald_test("bound")
+    assert fit.wald_test({"bound": fit.params["bound"]}).pvalue == 1
 
 
 def test_one_idle_person_is_not_taken_for_milliseconds():

@@ -18,7 +18,7 @@ import ddm_engine as ddm
 from ddm_engine import kernels
 from ddm_engine.engine.runtime import gpu, processes
 from ddm_engine.engine.runtime.device import Cpu
-from ddm_engine.engine.runtime.gpu import Auto, Cuda
+from ddm_engine.engine.runtime.gpu import LEAST_STEPS, Auto, Cuda
 from ddm_engine.kernels import jit
 from ddm_engine.kernels.paths.jobs import make_paths
 from ddm_engine.kernels.process import Clock
@@ -47,6 +47,7 @@ def broken_gpu(request, monkeypatch):
     )
     monkeypatch.setattr(gpu, "find_spec", lambda name: True)
     monkeypatch.setattr(gpu, "START_UP_STEPS", 0)
+    monkeypatch.setattr(gpu, "LEAST_STEPS", 0)
     return attempts
 
 
@@ -55,6 +56,12 @@ def test_auto_tries_a_broken_gpu_once_and_takes_the_cpu(broken_gpu):
     found = fit(campaign(3000), device="auto", **options)
     assert content(found) == content(fit(campaign(3000), **options))
     assert len(broken_gpu) == 1
+
+
+def test_path_checks_never_add_up_to_a_job_for_the_gpu(broken_gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "LEAST_STEPS", LEAST_STEPS)
+    assert ddm.fit(ddm.example_campaign(3000), "leaky", by="ios")[0].record.check
+    assert not broken_gpu
 
 
 def test_auto_carries_on_if_the_gpu_fails_later(broken_gpu, monkeypatch, caplog):

@@ -26,7 +26,7 @@ from ddm_engine.engine.api import example
 from ddm_engine.engine.data.reader import BlockReader
 from ddm_engine.engine.data.scan import gather
 from ddm_engine.engine.data.storage import InMemory, Streamed
-from ddm_engine.engine.estimation import problem
+from ddm_engine.engine.estimation import problem, simulated_mle
 from ddm_engine.engine.likelihood.objective import Order
 from ddm_engine.engine.runtime.device import Cpu
 
@@ -185,3 +185,12 @@ def test_a_summary_tells_different_data_apart():
     summaries = [first_pass(each, model)[0].summary for each in tables]
     assert len(set(map(repr, summaries))) == len(tables)
     assert repr(first_pass(table, model)[0].summary) == repr(replace(summaries[0], total_weight=0))
+
+
+def test_a_simulated_fit_that_never_settles_says_so_above_one_batch(monkeypatch):
+    monkeypatch.setattr(Encoder, "batch_rows", 2000)
+    rounds = simulated_mle._rounds
+    monkeypatch.setattr(simulated_mle, "_rounds", lambda *given: (*rounds(*given)[:2], False))
+    data, model = ddm.example_campaign(6000), ddm.read_model("leaky").replace(mu1="~ volume")
+    found = ddm.fit(data, model, method="simulated", users=100, paths=20_000)
+    assert (found.status, found.record.gradient_norm) == ("not_converged", None)

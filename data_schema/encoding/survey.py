@@ -43,9 +43,9 @@ def needed_columns(
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
 
 
-def check_time_unit(source: Source, model: Model) -> None:
-    """Refuse milliseconds in data that is given to a fit which has been made already."""
-    survey = TimeUnitSurvey.of(source, model)
+def check_time_unit(source: Source, model: Model, latest: float) -> None:
+    """Refuse milliseconds in data that is given to a fit, whose own latest time this is."""
+    survey = TimeUnitSurvey.of(source, model, latest)
 
     def settled(table: pa.Table) -> bool:
         outcome = Screening(model, table, "optional").outcome

@@ -30,20 +30,23 @@ class TimeUnitSurvey:
     model: Model
     applies: bool
     """False where the model or the column's type states the unit."""
+    endless: float
+    """Without a window or deadline, a median time over this cannot be in seconds."""
     counts: Counter[str] = field(default_factory=Counter)
     example: float = 0.0
 
     @classmethod
-    def of(cls, source: Source, model: Model) -> Self:
+    def of(cls, source: Source, model: Model, fitted: float = 0.0) -> Self:
+        """`fitted` is the latest time of an earlier fit. Times up to it are taken as seconds."""
         duration = pa.types.is_duration(source.type(model.time))
-        return cls(model, model.time_unit is None and not duration)
+        return cls(model, model.time_unit is None and not duration, max(_ENDLESS, fitted))
 
     def add(self, time: Floats) -> None:
         if self.applies and len(time := time[(time > 0) & np.isfinite(time)]):
             self.counts.update(
                 timed=len(time),
                 late=int(after(time, self.model.limit or _PATIENT).sum()),
-                large=int((time >= (_MILLISECONDS if self.model.limit else _ENDLESS)).sum()),
+                large=int((time >= (_MILLISECONDS if self.model.limit else self.endless)).sum()),
             )
             self.example = float(time[len(time) // 2])
 
@@ -61,5 +64,5 @@ class TimeUnitSurvey:
                 f"The times in column {shown(model.time)} look like milliseconds: "
                 f"{self.counts['late']:,} of {timed:,}, such as {self.example:g}, are past "
                 f'{edge}{model.limit or _PATIENT:g} s. Set time_unit = "ms" (--time-unit ms), '
-                'or "s" if they are seconds.'
+                'or "s" if they are seconds. For a fit in Python, convert the column to seconds.'
             )

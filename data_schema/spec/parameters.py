@@ -45,5 +45,10 @@ PARAMETERS: dict[str, Parameter] = {
 """Estimates are in this order in a fit file, so entries may be added but never reordered."""
 
 
-def owned_by(*owners: Owner) -> tuple[str, ...]:
-    return tuple(name for name, parameter in PARAMETERS.items() if parameter.owner in owners)
+def is_positive(estimate: str) -> bool:
+    """Whether this estimate is a parameter on its own scale, and so one that cannot be zero."""
+    return estimate in PARAMETERS and PARAMETERS[estimate].positive
+
+
+def owned_by(owner: Owner) -> tuple[str, ...]:
+    return tuple(name for name, parameter in PARAMETERS.items() if parameter.owner == owner)

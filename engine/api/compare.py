@@ -54,10 +54,8 @@ class Comparison(Exhibit):
         notes = [f"{name} against {x['against']}: {_basis(x)}" for name, x in self.tests.items()]
         bases = {(f.record.data_digest, f.model.step, f.model.window, f.model.limit) for f in fits}
         if len(bases) > 1:
-            notes.append(
-                "The fits differ in their rows or clock, so their log-likelihoods, AIC and BIC "
-                "cannot all be compared."
-            )
+            text = "The fits differ in their rows or clock"
+            notes.append(f"{text}, so their log-likelihoods, AIC and BIC cannot all be compared.")
         return [*notes, *dict.fromkeys(note for fit in fits for note in provenance(fit, False))]
 
     def _estimates(self, exact: bool) -> list[list[str]]:

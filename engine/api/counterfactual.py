@@ -86,7 +86,7 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     ----------
     data
         A path or a table, with the users' covariates. It needs no choices or times. With None, a
-        model without covariates describes its one kind of user, and another the example campaign.
+        model that has covariates takes those of the example campaign.
     model
         A fit of a two-stage model, or such a model with a value for every parameter.
     **options

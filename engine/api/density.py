@@ -55,7 +55,8 @@ def log_density(
     if (bound <= 0).any() or (abs(start) >= 1).any() or (mu1_sd < 0).any():
         raise ModelError("bound must be positive, start between -1 and 1, and mu1_sd not negative.")
     out = DeviceOptions(**options).open_device().densities(arguments, 1)[0]
-    return np.where(time <= 0, -np.inf, out) if (time <= 0).any() else out
+    early = time <= 0
+    return np.where(early & ~np.isnan(sum(arguments)), -np.inf, out) if early.any() else out
 
 
 def _sides(choice: np.ndarray) -> Floats:

@@ -137,7 +137,7 @@ class GroupFits:
         if len(rows) < len(self) or shown != terms:
             lines.append(
                 f"This is {len(rows):,} of {len(self):,} groups and {len(shown)} of {len(terms)} "
-                "terms. --out writes all, with standard errors."
+                "terms. `save`, or --out, writes all, with standard errors."
             )
         return "\n".join(lines + self._problems())
 

@@ -56,17 +56,20 @@ def specify(data: Any, model: ModelLike, example_rows: int = ROWS) -> tuple[Sour
 
 
 def specify_observed(data: Any, model: ModelLike) -> tuple[Source, Specified]:
-    """`specify`, for work that reads the choices and times if the data has them."""
+    """`specify`, for work that reads the choices and times if the data has them.
+
+    For a fixed model, the time unit is checked as its terms are learned. For a fit, it is here.
+    """
     source, specified = specify(data, model)
-    if len(specified.beta) and has_outcomes(specified.model, source.names):
-        check_time_unit(source, specified.model)  # A model without estimates has been checked.
+    if specified.latest and has_outcomes(specified.model, source.names):  # Only a fit has one.
+        check_time_unit(source, specified.model, specified.latest)
     return source, specified
 
 
 def with_columns(model: Model | Fit, **columns: Any) -> Model | Fit:
     """The same model or fit, for data that names its columns, choices or time unit otherwise."""
-    if isinstance(model, Model) or not columns:
-        return model.replace(**columns) if isinstance(model, Model) else model
+    if isinstance(model, Model):
+        return model.replace(**columns)
     changed, design = model.model.replace(**columns), model.record.design
     if columns.keys() & {"choice", "upper", "lower"}:
         changed = changed.replace(**{"upper": None, "lower": None} | columns)

@@ -55,7 +55,7 @@ class Likelihood:
     ----------
     names
         Of the coefficients, which are named and ordered as a fit's estimates are. All of them are
-        on their links' scales: "bound" stands for the log of the bound.
+        on their links' scales: "bound" stands for the log of the bound, unlike in `Fit.params`.
     start
         Coefficients to start from: a fit's estimates, or else where `fit` would begin.
     left_out

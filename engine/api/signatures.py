@@ -26,7 +26,7 @@ def takes(options: type) -> Callable[[F], F]:
 
         @wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
-            refuse_unknown(keywords, whole.parameters, "option")
+            refuse_unknown(keywords, (key for key in whole.parameters if key != "self"), "option")
             given = {k: x for k, x in keywords.items() if x is not None or k not in added}
             return function(*arguments, **given)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data_schema.rows import Choices, Covariates, Floats, Ints, Keys, Rows, step_of
+from ...data_schema.rows import ROW_FIELDS, Choices, Covariates, Floats, Ints, Keys, Rows, step_of
 from ..numerics.arrays import compact, every_nth, fingerprints, quantiles
 from ..observation.outcomes import Outcomes
 
@@ -17,7 +17,6 @@ ROW_BYTES = 64
 """What a row takes beside its covariates, with what its workspace keeps about it."""
 _FEW_REPEATS = 0.75
 """Where more than this share of the rows is distinct, merging the others is not worth its cost."""
-_ROW_FIELDS = ("choice", "time", "count", "weight", "cluster", "row")
 _QUANTILE_ROWS = 8192
 
 
@@ -77,7 +76,7 @@ class Block:
 
     @property
     def _columns(self) -> dict[str, Any]:
-        return {name: x for name in _ROW_FIELDS if (x := getattr(self, name)) is not None}
+        return {k: x for k in (*ROW_FIELDS, "row") if (x := getattr(self, k)) is not None}
 
     @cached_property
     def row_weight(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from ...data_schema.errors import DataError
 from ...data_schema.fit_file import Note
 from ...data_schema.io.sources import Source
-from ...data_schema.rows import UPPER, Floats, Ints, Rows
+from ...data_schema.rows import ROW_FIELDS, UPPER, Floats, Ints, Rows
 from ..runtime import progress
 from ..runtime.device import Device
 from .reader import BlockReader
@@ -85,8 +85,7 @@ def _subset(rows: Rows, chosen: np.ndarray, reason: str) -> Rows:
     """Leave out the kept rows that are not chosen."""
     keep = rows.keep.copy()
     keep[rows.keep] = chosen
-    names = ("choice", "time", "weight", "count", "cluster")
-    arrays = {name: x[chosen] for name in names if (x := getattr(rows, name)) is not None}
+    arrays = {name: x[chosen] for name in ROW_FIELDS if (x := getattr(rows, name)) is not None}
     dropped = Counter(rows.left_out) + Counter({reason: int((~chosen).sum())})
     design = rows.design.take(np.flatnonzero(chosen))
     return replace(rows, keep=keep, design=design, left_out=dict(dropped), **arrays)

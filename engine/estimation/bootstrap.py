@@ -58,7 +58,8 @@ class _Resampled:
 def _refit(objective: Fenced, optimum: Optimum, seed: int, draw: int, on: Device) -> list[float]:
     """A draw's optimum is near the fit's, whose Hessian leads most of the way to it.
 
-    A draw that cannot be fitted has no coefficients.
+    A draw whose likelihood cannot be computed has no coefficients. One that runs off keeps those
+    at which its search ended, since dropping it would make the errors look smaller.
     """
     storage = objective.storage
     if isinstance(storage, InMemory):

@@ -17,15 +17,14 @@ from .problem import Fenced
 _INVOLVED = 1e-3
 """An estimate belongs to a direction if it moves along it by this share of its usual size."""
 _VAGUE_LINKED, _VAGUE_SHARE, _VAGUE = 1.0, 0.3, 0.5
-"""A coefficient may be running off if its error is over the first, where it has a link; or else
-over both a share of its size and the last, in the units of a scaled covariate."""
+"""A coefficient is probed if its error exceeds 1 under a link, or max(0.3 |theta|, 0.5) without."""
 _HOPELESS = 20
 """With this error under a link, a coefficient has run off already."""
 _PROBE_ERRORS, _LEVEL = 2, 0.01
-"""So many errors away the log-likelihood should fall by 2. A fall under the second is none."""
+"""Two errors away, the log-likelihood should fall by 2. A fall under 0.01 counts as flat."""
 _MAX_LINKED_PROBE, _MAX_PROBE, _MAX_PROBE_SIZES = 6, 30, 10
-"""A probe must stay where the model can be computed: under a link, or so far plus so many times
-the coefficient's own size."""
+"""To stay where the model can be computed, a probe goes at most 6 under a link, and 30 + 10 |theta|
+without one."""
 _SADDLE = -1e-3
 """A curvature below this, relative to its own size, is upward."""
 _WEAK_VARIANCE = 0.5
@@ -94,10 +93,8 @@ def _flat(data: Scanned, sums: Sums) -> tuple[Mask, list[Note]]:
             if named := _names(predictor.names[at], collinear[at]):
                 notes.append(f"These covariates are collinear, so drop one: {named}.")
     if named := _names(predictor.names, flat & ~collinear):
-        notes.append(
-            f"Not identified, since other values fit exactly as well: {named}. "
-            "Fix one of these at a number."
-        )
+        text = f"Not identified, since other values fit exactly as well: {named}."
+        notes.append(f"{text} Fix one of these at a number.")
     return flat | collinear, [Note(Status.NOT_IDENTIFIED, text) for text in notes]
 
 
@@ -108,11 +105,8 @@ def _running_off(objective: Objective, optimum: Optimum, bread: Floats) -> Mask:
     suspect = np.where(linked, _VAGUE_LINKED, np.maximum(_VAGUE_SHARE * abs(theta), _VAGUE))
     for j in np.flatnonzero(errors > suspect):
         step = _PROBE_ERRORS * covariance[:, j] / errors[j]
-        step /= max(
-            1.0,
-            abs(step[linked]).max(initial=0) / _MAX_LINKED_PROBE,
-            abs(step[j]) / (_MAX_PROBE + _MAX_PROBE_SIZES * abs(theta[j])),
-        )
+        reach = _MAX_PROBE + _MAX_PROBE_SIZES * abs(theta[j])
+        step /= max(1.0, abs(step[linked]).max(initial=0) / _MAX_LINKED_PROBE, abs(step[j]) / reach)
         probes = (attempt(objective, theta + sign * step, Order.VALUE) for sign in (-1, 1))
         falls = ((optimum.sums.value - x.value) * objective.per_weight for x in probes if x)
         running[j] = (linked[j] and errors[j] > _HOPELESS) or any(x < _LEVEL for x in falls)
@@ -135,7 +129,7 @@ def diagnose(objective: Fenced, optimum: Optimum, data: Scanned) -> Diagnosis:
     endless = running & ~vanishing & ~unsure
     if named := _names(predictor.names, vanishing):
         kept = np.outer(~vanishing, ~vanishing)  # The others' errors are those without it.
-        sums = Sums(*sums[:3], sums.tempered_outer * kept, sums.information * kept)
+        sums = sums.with_curvature_times(kept)
         bread = inverse_information(sums)
         text = f"Runs off to its limit of zero, so the model fits as well without it: {named}."
         notes.append(Note(Status.AT_ZERO, text))

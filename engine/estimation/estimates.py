@@ -18,7 +18,7 @@ from ...data_schema.fit_file import FitRecord, Status
 from ...data_schema.names import shown
 from ...data_schema.rows import Floats
 from ...data_schema.spec.model import Model
-from ...data_schema.spec.parameters import PARAMETERS
+from ...data_schema.spec.parameters import is_positive
 from ..likelihood.specified import Specified
 from ..model.predictors import LinearPredictor
 from .hypotheses import ChiSquareTest, likelihood_ratio, rank, wald
@@ -135,9 +135,8 @@ class Estimates:
         """The columns of `tidy`, as plain arrays."""
         predictor, beta = self.specified.predictor, self.specified.beta
         value, se = self._column("value"), self._column("se")
-        untestable = [name in PARAMETERS and PARAMETERS[name].positive for name in predictor.names]
         with np.errstate(all="ignore"):
-            z = np.where(untestable, np.nan, value / se)
+            z = np.where(list(map(is_positive, predictor.names)), np.nan, value / se)
             reach = critical_value(alpha) * se / predictor.reported(beta)[1]
             low, high = (predictor.reported(beta + sign * reach)[0] for sign in (-1, 1))
         p = np.array([math.erfc(abs(x) / math.sqrt(2)) for x in z])
@@ -206,6 +205,7 @@ class Estimates:
 
     @cached_property
     def specified(self) -> Specified:
+        """The model with these estimates, as the engine's lower layers take it."""
         record = self.record
         predictor = LinearPredictor(self.model, record.encoder.terms)
         if predictor.names != list(record.estimates):

@@ -39,7 +39,7 @@ _FEW_CLUSTERS = 30
 
 
 def fit_rows(
-    source: Source, model: Model, options: FitOptions, device: Device, cluster: DaskCluster | None
+    source: Source, model: Model, options: FitOptions, device: Device, dask: DaskCluster | None
 ) -> FitRecord:
     started, notes = time.perf_counter(), list[Note]()
     progress.stage("Reading")
@@ -48,8 +48,8 @@ def fit_rows(
     if options.sample:
         plan = SamplePlan(options.sample, options.upper_share, options.seed)
         rows = gather_sample(source, reader, plan, device, notes)
-    elif cluster:
-        rows = gather_on(cluster, source, reader, device, bootstraps)
+    elif dask:
+        rows = gather_on(dask, source, reader, device, bootstraps)
     else:
         rows = gather(source, reader, device)
     problem = Problem(*rows, device, options.optimizer)
@@ -62,7 +62,7 @@ def fit_rows(
     else:
         found = by_lemma1(problem) if options.method == "lemma1" else exact_mle(problem)
     if bootstraps and found.converged:
-        workers, draws = workers_for(problem.storage, device, cluster), options.bootstrap or DRAWS
+        workers, draws = workers_for(problem.storage, device, dask), options.bootstrap or DRAWS
         covariance, remarks = bootstrap_covariance(found, draws, options.seed, workers, checkpoint)
     else:
         kind, covariance, remarks = _analytic_covariance(found, kind)

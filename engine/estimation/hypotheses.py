@@ -15,6 +15,7 @@ from ...data_schema.formulas.formula import INTERCEPT
 from ...data_schema.names import suggestion
 from ...data_schema.rows import EXPOSURE, Floats
 from ...data_schema.spec.model import FIRST_STAGE
+from ...data_schema.spec.parameters import is_positive
 from ..numerics.linalg import principal_axes
 from .nesting import CONSTANT, combination, is_nested
 
@@ -67,7 +68,7 @@ def _terms(name: str, record: FitRecord) -> list[str]:
 
 
 def _restrictions(name: str, record: FitRecord) -> list[dict[str, float]]:
-    """The sums of estimates that a name stands for. A parameter's say that it does not vary.
+    """The linear restrictions that a name stands for: for a parameter, that it never varies.
 
     Without an intercept, the levels of a factor may make up a constant between them. They then
     have to be equal, and not zero.
@@ -98,6 +99,8 @@ def wald(
         null = dict.fromkeys([null] if isinstance(null, str) else null, 0.0)
     for name, value in null.items():
         require_number(f"The value of {name}", value, -math.inf)
+        if contrast is None and value <= 0 and name in record.estimates and is_positive(name):
+            raise ModelError(f"{name} is always positive. Give a value for it, or use lr_test.")
     if contrast is None:
         pairs = [(sums, x) for name, x in null.items() for sums in _restrictions(name, record)]
     else:
@@ -135,7 +138,7 @@ def _obstacle(small: FitRecord, large: FitRecord) -> str | None:
     if {small.method, large.method} != {"exact"}:
         return "a fit is not by the exact method"
     if rank(small) == rank(large) or not is_nested(small.encoder, large.encoder):
-        return "neither model is nested in the other"
+        return "neither model is nested in the other, term by term"
     if 2 * (small.log_likelihood - large.log_likelihood) > _SHORTFALL:
         return (
             "the larger model fits worse, so it is at a local optimum or its covariates differ; "

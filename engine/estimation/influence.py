@@ -13,7 +13,7 @@ _CHOICES = {LOWER: "lower", UPPER: "upper", UNDECIDED: "undecided"}
 _DOMINANT = 3.0
 """Standard errors by which a row must move the fit to be named."""
 _WILD, _WILD_BY_CHANCE = 0.02, 30
-"""A row is not ordinary if its leverage is over the first, plus so many times the mean leverage."""
+"""A row is not ordinary if its leverage exceeds 0.02 + 30 k / n, for k parameters and n rows."""
 _PASSES = 4
 """One wild row can hide the next, so the ordinary rows are sought again without it."""
 _ROWS_PER_PARAMETER = 30

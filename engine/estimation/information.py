@@ -14,7 +14,7 @@ from ..numerics.linalg import FLAT, principal_axes, whitener
 _LEAST = 1e-6
 """The smallest ratio of curvature to spread that can be told from zero."""
 _MISFIT, _MISFIT_BY_CHANCE = 0.25, 12
-"""The log of that ratio may be so far from 0, and so many standard errors more, in a good model."""
+"""A good model has |log(curvature / spread)| < 0.25 + 12 sqrt(k / n), with k estimates, n rows."""
 
 
 def _ratios(sums: Sums) -> tuple[Floats, Floats]:

@@ -17,14 +17,14 @@ from .optimize import Optimum, maximize
 from .problem import FINAL, Fenced, Problem
 
 _ROUGH, _ROUGH_PER_ROW = 0.3, 0.01
-"""A search on the rough likelihood, which is two or three times as fast, ends within so many
-standard errors, or within so many standard deviations of one row's score."""
+"""A search on the rough likelihood, which is two or three times as fast, ends within
+max(0.3, 0.01 sqrt(n)) standard errors. One at the usual accuracy then goes on to `_USUAL`."""
 _USUAL = 0.05
 _SAME_HEIGHT, _HIGHER = 0.01, 1.0
-"""In log-likelihood: a gain over a known optimum that is none, and one that needs a note."""
+"""A gain of under 0.01 in log-likelihood over a known optimum is none. One over 1 gets a note."""
 _PARABOLA_ERROR, _PARABOLA_DEPTH = 0.4, 0.025
-"""A point is on the slopes of a known optimum if its parabola is right to within this share, and
-the point is no further below than so much for each row."""
+"""A point is on the slopes of a known optimum if that optimum's parabola predicts its value and
+slope to within 40%, and it lies less than 0.025 for each row below the top."""
 
 
 def _on_slopes_of(known: Optimum, theta: Floats, sums: Sums, total_weight: float) -> bool:
@@ -57,14 +57,14 @@ def _ascend(objective: Fenced, theta: Floats, method: str, known: list[Optimum])
     return theta if gain > _SAME_HEIGHT else None
 
 
-def _judged(problem: Problem, objective: Fenced, optimum: Optimum) -> Estimation:
+def _diagnosed(problem: Problem, objective: Fenced, optimum: Optimum) -> Estimation:
     if problem.observation.onset:  # Where the density sets in sharply, one row bends the Hessian.
         optimum = optimum._replace(sums=cap_information(optimum.sums))
     diagnosis = diagnose(objective, optimum, problem.data)
     return Estimation(objective, optimum, diagnosis, optimum.sums.value)
 
 
-def _reassuring(found: Estimation) -> bool:
+def _needs_no_restart(found: Estimation) -> bool:
     poor = misfit(found.optimum.sums, found.objective.effective_n)
     return found.converged and not (poor or found.diagnosis.weakly_identified(found.objective))
 
@@ -78,15 +78,15 @@ def _best_of_starts(problem: Problem) -> Estimation:
         known = [each.optimum for each in found if each.converged]
         try:
             if (theta := _ascend(objective, start, problem.optimizer, known)) is not None:
-                found.append(_judged(problem, objective, objective.refined(theta)))
+                found.append(_diagnosed(problem, objective, objective.refined(theta)))
         except InfeasibleError as error:
             failure = failure or error
-        if tried == always and len(found) == 1 and _reassuring(found[0]):
+        if tried == always and len(found) == 1 and _needs_no_restart(found[0]):
             break
     if not found:
         raise _no_start(problem, failure)
     best = max(found, key=lambda each: (each.converged, each.log_likelihood))
-    rivals = [x for x in found if x.optimum.sums.decided > best.optimum.sums.decided / 2]
+    rivals = [x for x in found if x.optimum.sums.in_window > best.optimum.sums.in_window / 2]
     shortfall = max(x.log_likelihood for x in rivals) - best.log_likelihood
     if shortfall * objective.per_weight > _HIGHER:
         text = "This is a local optimum: another start rose higher, but never settled."
@@ -107,4 +107,6 @@ def exact_mle(problem: Problem) -> Estimation:
     found = _best_of_starts(problem)
     if problem.data.whole:
         return found
-    return _judged(problem, problem.full(), problem.extend(found.optimum, None, FINAL))
+    whole = _diagnosed(problem, problem.full(), problem.extend(found.optimum, None, FINAL))
+    whole.diagnosis.notes.extend(x for x in found.diagnosis.notes if x.code == "local_optimum")
+    return whole

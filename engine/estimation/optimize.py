@@ -23,6 +23,9 @@ SETTLED = 0.02
 """Standard errors from the optimum, within which a search has converged."""
 _MAX_STEPS, _PATIENCE = 400, 8
 """A search gives up after so many steps, or after so many in a row that make no headway."""
+_SPEEDUP = 3
+"""Near the optimum, a step should cut the distance by this factor at least. The next step's factor
+is taken to be a third of the last one's."""
 _FIRST_RADIUS = 1.0
 """Of the trust region, in standard deviations of one row's score. A coefficient under a link also
 counts its own move, since its scores vanish near a limit and would otherwise license a leap."""
@@ -89,18 +92,20 @@ def maximize(
     radius, last, idle = _FIRST_RADIUS, np.inf, 0
     for _ in range(_MAX_STEPS):
         distance = model.distance(here.gradient)
-        if idle == _PATIENCE or last / 3 < distance < SETTLED or (stop and stop(theta, here)):
+        stalled = last / _SPEEDUP < distance < SETTLED  # Near enough, and limited by rounding.
+        if idle == _PATIENCE or stalled or (stop and stop(theta, here)):
             break
         step = model.step(here.gradient, radius)
         # Convergence is superlinear, so the last step is too short to need checking.
-        remaining = distance * min(3 * distance / last, 1.0) if last < np.inf else distance
+        remaining = distance * min(_SPEEDUP * distance / last, 1.0) if last < np.inf else distance
         if remaining < tolerance:
             short = model.leap(step) < SETTLED
             return Optimum(theta + step if short else theta, here, remaining)
         if method == "nelder-mead":
             step = _nelder_mead(target, theta, here, model, tolerance)
         promised = model.gain(here.gradient, step)
-        far = promised > _FAR * target.total_weight or (not known and distance < last / 2)
+        closing_in = distance < last / 2
+        far = promised > _FAR * target.total_weight or (closing_in and not known)
         there = attempt(target, theta + step, Order.OUTER if far else Order.GRADIENT)
         progress.tick(0.0)
         gain = -np.inf if there is None else _gain(target, here, there, step)
@@ -109,7 +114,7 @@ def maximize(
         elif gain > _GOOD * promised:
             radius = max(radius, 2 * model.length(step))
         headway = 2 * gain * target.per_weight > max(tolerance, SETTLED / 2) ** 2
-        idle = 0 if headway or distance < last / 2 < np.inf else idle + 1
+        idle = 0 if headway or (closing_in and last < np.inf) else idle + 1
         if there is not None and gain > 0:
             model.learn(step, here, there)
             theta, here, last = theta + step, there, distance
@@ -124,7 +129,7 @@ def refine(target: Target, precise: Target, theta: Floats, tolerance: float) -> 
         moved, theta = end - theta, end
         if abs(moved @ known.information @ moved) * target.per_weight < _STALE**2:
             break
-    sums = known._replace(value=sums.value, gradient=sums.gradient, decided=sums.decided)
+    sums = known._replace(value=sums.value, gradient=sums.gradient, in_window=sums.in_window)
     return Optimum(theta, sums, distance)
 
 
@@ -155,7 +160,7 @@ class _Quadratic:
         for step, fall in steps:
             expected = self.information @ step
             if step @ expected > 0:
-                # Powell's damping keeps the model concave where the likelihood is not.
+                # Powell's (1978) damping, with his 0.2, keeps the model concave everywhere.
                 ratio = step @ fall / (step @ expected)
                 fall = fall if ratio > 0.2 else expected + (fall - expected) * 0.8 / (1 - ratio)
                 change = np.outer(fall, fall / (step @ fall))
@@ -185,7 +190,10 @@ class _Quadratic:
         return float(step @ (gradient - self.information @ step / 2))
 
     def step(self, gradient: Floats, radius: float) -> Floats:
-        """Newton's step or, if that is too long, the best one of about this length."""
+        """Newton's step or, if that is too long, the best one of about this length.
+
+        Levenberg's damping starts too weak to matter, and grows by a quarter until the step fits.
+        """
         step = self.axes @ (gradient @ self.axes)
         if self.length(step) <= radius and self.leap(step) <= _LEAP:
             return step

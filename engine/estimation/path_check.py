@@ -65,7 +65,7 @@ def path_check(problem: Problem, theta: Floats, seed: int) -> Check:
     counts = Simulation(bins, paths, seed, device).counts(processes).astype(float)
 
     statistic = cells = gap = variance = exact = simulated = 0.0
-    for user, count, mass in zip(chosen, counts, _exact_masses(users, bins, device), strict=True):
+    for place, count, mass in zip(chosen, counts, _exact_masses(users, bins, device), strict=True):
         begun = max(paths - count[bins.immediate].sum(), 1)
         count[bins.immediate] = 0
         pools = _pools(bins, mass * begun, begun)
@@ -74,7 +74,7 @@ def path_check(problem: Problem, theta: Floats, seed: int) -> Check:
         statistic += ((observed - expected) ** 2 / expected).sum()
         cells += len(expected) - 1
 
-        own = (pattern == user) & (block.choice != UNDECIDED)
+        own = (pattern == place) & (block.choice != UNDECIDED)
         pool = pools[bins.cell(block.choice[own], block.time[own])]
         rows = np.bincount(pool, block.row_weight[own], len(expected))
         exact += float(rows @ np.log(expected / begun))

@@ -41,7 +41,7 @@ class Fenced(Objective):
 
     def __call__(self, theta: Floats, order: Order) -> Sums:
         sums, weight = super().__call__(theta, order), self.total_weight
-        if sums.decided < FEW_DECIDE / 2 * weight:
+        if sums.in_window < FEW_DECIDE / 2 * weight:
             raise InfeasibleError("almost nobody would decide within the window")
         if self.penalty is None:
             return sums
@@ -50,7 +50,7 @@ class Fenced(Objective):
         return sums._replace(value=value, gradient=gradient)
 
     def few_decide(self, sums: Sums) -> bool:
-        return sums.decided < FEW_DECIDE * self.total_weight
+        return sums.in_window < FEW_DECIDE * self.total_weight
 
     def refined(self, theta: Floats, tolerance: float = FINAL) -> Optimum:
         return refine(self, replace(self, accuracy=Accuracy.PRECISE), theta, tolerance)
@@ -77,7 +77,7 @@ class Problem:
         return Fenced(self.storage, units, summary.total_weight, summary.effective_n)
 
     def pilot(self, law: OutcomeModel | None = None) -> Fenced:
-        """That of the pilot, with a workspace of its own."""
+        """The pilot sample's likelihood, with a workspace of its own."""
         full, block = self.full(law), self.data.pilot
         weight, storage = float(block.row_weight.sum()), InMemory.of([block], self.device)
         return Fenced(storage, full.units, weight, weight * full.per_weight)
@@ -102,7 +102,6 @@ class Problem:
         """
         full, pilot, known = self.full(law), self.pilot(law), None
         if misfit(start.sums, pilot.effective_n):
-            ratio, sums = full.total_weight / pilot.total_weight, start.sums
-            known = Sums(*sums[:3], ratio * sums.tempered_outer, ratio * sums.information)
+            known = start.sums.with_curvature_times(full.total_weight / pilot.total_weight)
         near = maximize(full, start.theta, _NEAR, known=known)
         return full.refined(near.theta, max(tolerance, _FINAL_OF_MANY_BLOCKS))

@@ -43,6 +43,8 @@ _BREADTH = 0.08
 _MANY_ROWS, _MAX_WIDENING = 1e5, 2.2
 """A wider region gives the polynomial more bias and less noise. Fewer rows have larger errors, in
 which more bias is lost, so their last region is widened by up to this factor."""
+_PENALTY = 0.01
+"""For each row, at twice the region's squared radius: about what leaving it could seem to gain."""
 _FINAL = 1e-3
 """Standard errors. This is far inside the Monte Carlo error."""
 _RESAMPLES, _VALUE_RESAMPLES = 32, 12
@@ -51,10 +53,10 @@ _MAX_OWN_ROWS = 1e6
 
 
 def _planned(problem: Problem, options: MethodOptions) -> Simulation:
-    """That of the last rounds."""
+    """The simulation that is used in the last rounds."""
     data, users = problem.data, options.representatives
     if users is None and (not data.whole or data.summary.count > _MAX_OWN_ROWS):
-        raise ModelError('users = "all" simulates up to 262,144 distinct rows. Fit a sample.')
+        raise ModelError('users = "all" simulates one batch of rows at most. Fit a sample.')
     least = _LEAST_PATHS_OF_ALIKE if data.pilot.design.n == 1 else _LEAST_PATHS
     total = np.clip(_PATHS_PER_ROW * data.summary.effective_n, least, _MAX_PATHS)
     paths = options.paths or (int(total / users) if users else OWN_PATHS)
@@ -85,13 +87,13 @@ def _metric(problem: Problem, theta: Floats, radii: dict[str, float]) -> Floats:
     return out
 
 
-def _fence(centre: Floats, metric: Floats) -> Penalty:
+def _region_penalty(centre: Floats, metric: Floats) -> Penalty:
     """Nothing within the simulated region, and a smooth, steep rise beyond it."""
 
     def penalty(theta: Floats) -> tuple[float, Floats]:
         pull = metric @ (theta - centre)
         excess = max(float(pull @ (theta - centre)) - 1, 0.0)
-        return 0.01 * excess**3, 0.06 * excess**2 * pull
+        return _PENALTY * excess**3, 6 * _PENALTY * excess**2 * pull
 
     return penalty
 
@@ -127,7 +129,7 @@ def _rounds(
         times = Smoothed.around(users, radii, plan._replace(paths=paths), _BREADTH / share**0.2)
         progress.stage("Maximising the local model")
         metric = _metric(problem, theta, radii)
-        local = replace(problem.pilot(times.law), penalty=_fence(theta, metric))
+        local = replace(problem.pilot(times.law), penalty=_region_penalty(theta, metric))
         best = maximize(local, theta, tolerance, problem.optimizer).theta
         step = best - theta
         inside = bool(step @ metric @ step < (0.5 if last else 1.0))
@@ -177,12 +179,12 @@ def simulated_mle(problem: Problem, options: MethodOptions, checkpoint: Checkpoi
     progress.stage("Standard errors")
     theta, pilot = np.array(state.theta), problem.pilot(times.law)
     objective = problem.full(times.law)
-    if inside:
+    if not inside:  # The local model says nothing of an optimum beyond its region.
+        optimum = Optimum(theta, objective(theta, Order.HESSIAN), np.inf)
+    elif problem.data.whole:
         optimum = pilot.refined(theta, _FINAL)
     else:
-        optimum = Optimum(theta, pilot(theta, Order.HESSIAN), np.inf)
-    if not problem.data.whole:
-        optimum = problem.extend(optimum, times.law, _FINAL)
+        optimum = problem.extend(pilot.refined(theta, _FINAL), times.law, _FINAL)
     optimum, theta = optimum._replace(sums=cap_information(optimum.sums)), optimum.theta
     diagnosis = diagnose(objective, optimum, problem.data)
     shifts = _under_resampling(problem, times, theta, Order.GRADIENT, [plan.seed, 2], _RESAMPLES)

@@ -24,8 +24,8 @@ _CHUNK = 4096
 _FAR_TAIL = 25
 """A row whose log-likelihood is this far under the median's has its score tempered."""
 _DIFFERENCE, _MAX_DIFFERENCE = 5e-4, 0.01
-"""The step of the Hessian's differences changes the log-likelihood of a typical row by the first,
-and of any row by at most the second."""
+"""The step of the Hessian's differences changes the log-likelihood of a typical row by 5e-4, and
+that of no row by more than 0.01."""
 _NONE = np.zeros(0)
 
 
@@ -42,7 +42,7 @@ class Sums(NamedTuple):
     """Sums over units, each weighted by count x weight. Parts that were not asked for are empty."""
 
     value: float
-    decided: float
+    in_window: float
     """The weight that is expected to decide within the window."""
     gradient: Floats
     tempered_outer: Floats = _NONE
@@ -53,6 +53,10 @@ class Sums(NamedTuple):
     """The outer products as they are, weighted by count x weight^2."""
     clusters: tuple[Keys, Floats] | None = None
     """Each cluster, and its summed score."""
+
+    def with_curvature_times(self, factor: float | Mask) -> "Sums":
+        outer, information = self.tempered_outer * factor, self.information * factor
+        return self._replace(tempered_outer=outer, information=information)
 
     def plus(self, other: "Sums") -> "Sums":
         added = Sums(*(a + b for a, b in zip(self[:-1], other[:-1], strict=True)))  # type: ignore
@@ -85,12 +89,12 @@ class RowSum:
 
     def __call__(self, theta: Floats, order: Order, block: Block, work: Workspace) -> Sums:
         values = self.predictor.values(block.design, theta, slopes=order > Order.VALUE)
-        loglik, decided = self.law.loglik(values, block.outcomes, work)
+        loglik, in_window = self.law.loglik(values, block.outcomes, work)
         weight, slopes = block.row_weight, loglik.broadcast(len(block)).slopes
         summed = {name: block.by_pattern(x * weight) for name, x in slopes.items()}
         sums = Sums(
             float((loglik.value * weight).sum()),
-            float((weight if decided is None else weight * decided).sum()),
+            float((weight if in_window is None else weight * in_window).sum()),
             self.predictor.gradient(block.design, summed),
         )
         if not np.isfinite(sums.value + sums.gradient.sum()):

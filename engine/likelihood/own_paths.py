@@ -42,7 +42,10 @@ def own_paths_loglik(block: Block, values: ParameterValues, simulation: Simulati
 
 @dataclass(frozen=True)
 class _Frequencies(Delayed):
-    """Serves the likelihood of the rows that were simulated, each with a pattern of its own."""
+    """Serves the likelihood of the rows that were simulated, each with a pattern of its own.
+
+    It borrows `between` and `log_immediate` from the exact law, and no likelihood calls those.
+    """
 
     bins: Bins
     log_own: Floats

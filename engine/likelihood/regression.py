@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 
 from ...data_schema.rows import Floats, Ints
-from ..numerics import autodiff as ad
 from ..numerics.autodiff import Dual
 
 _CHUNK = 2048
@@ -90,9 +89,3 @@ def _weighted_products(x: Floats, weights: Floats) -> Floats:
     out = np.empty((weights.shape[1], x.shape[1], x.shape[1]))
     out[:, i, j] = out[:, j, i] = flat
     return out
-
-
-def log_shares(polynomial: Polynomial, beta: Floats, points: list[Dual], n: int) -> Dual:
-    """Each cell's log probability: (cells, users)."""
-    logs = polynomial.terms(points, n).linear(lambda terms: beta @ terms)
-    return logs - ad.log_sum(logs, 0)

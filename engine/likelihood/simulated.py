@@ -21,7 +21,7 @@ from ..observation.outcomes import Chances, OutcomeModel, Outcomes
 from ..observation.response_times import ResponseTimes
 from ..runtime import progress
 from .histograms import CHUNK_CELLS, IMMEDIATE, LATER, TIMED, Bins, Simulation, pooled
-from .regression import Polynomial, log_shares
+from .regression import Polynomial
 from .representatives import coordinates, scattered
 
 _TOLERANCE = 3e-5
@@ -40,7 +40,8 @@ class Smoothed(ResponseTimes):
     """Each cell's log share of its pool."""
     axes: list[str]
     polynomial: Polynomial
-    beta: Floats
+    coefficients: Floats
+    """Of the polynomial, for each pool."""
     information: Floats
     coarse: bool
     """Whether a pool's mass is spread evenly, as in a search, or as it was among its cells."""
@@ -75,10 +76,15 @@ class Smoothed(ResponseTimes):
     def tolerance(self, work: Workspace) -> float:
         return _TOLERANCE
 
+    def _log_shares(self, points: list[Dual], n: int) -> Dual:
+        """Each pool's log probability at these points: (pools, n)."""
+        logs = self.polynomial.terms(points, n).linear(lambda terms: self.coefficients @ terms)
+        return logs - ad.log_sum(logs, 0)
+
     def _log_pools(self, values: ParameterValues) -> Dual:
         """Each pool's log chance, relative to that of starting undecided: (pools, patterns)."""
         points = coordinates(values)
-        logs = log_shares(self.polynomial, self.beta, [points[k] for k in self.axes], values.n)
+        logs = self._log_shares([points[name] for name in self.axes], values.n)
         return logs - ad.log_sum(logs[LATER:], 0)
 
     def log_density(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> Dual:
@@ -88,7 +94,7 @@ class Smoothed(ResponseTimes):
 
         key = (self.pools.tobytes(), self.coarse or self.within.tobytes())
         pool, log_share = work.once(key, lambda: self._places(rows))
-        request = Request(rows.pattern, pool, len(self.beta))
+        request = Request(rows.pattern, pool, len(self.coefficients))
         found = work.lattice("pools", _TOLERANCE).interpolate(table, values, request)
         return ad.from_channels(found, values.free) + log_share
 
@@ -130,15 +136,15 @@ class Smoothed(ResponseTimes):
 
     def resampled(self, random: np.random.Generator) -> "Smoothed":
         """The model as other random numbers might have given it."""
-        upper = np.linalg.cholesky(self.information).swapaxes(1, 2)
-        noise = np.linalg.solve(upper, random.standard_normal((*self.beta.shape, 1)))[:, :, 0]
+        upper, fitted = np.linalg.cholesky(self.information).swapaxes(1, 2), self.coefficients
+        noise = np.linalg.solve(upper, random.standard_normal((*fitted.shape, 1)))[:, :, 0]
         occupied = self.information[:, 0, :1] > 1  # An empty pool would be empty again.
-        return replace(self, beta=np.where(occupied, self.beta + noise, self.beta))
+        return replace(self, coefficients=np.where(occupied, fitted + noise, fitted))
 
     def sensitivities(self, users: ParameterValues) -> dict[str, float]:
         """For each axis, the spread of one row's score by it."""
         points = coordinates(users)
         marked = [Dual(points[name].value, {name: 1.0}) for name in self.axes]
-        logs = log_shares(self.polynomial, self.beta, marked, users.n)
+        logs = self._log_shares(marked, users.n)
         chances = np.exp(logs.value)
         return {k: float(np.sqrt((chances * x**2).sum(0).mean())) for k, x in logs.slopes.items()}

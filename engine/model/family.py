@@ -33,9 +33,9 @@ class Decisions(NamedTuple):
 class Family(Protocol):
     """A law of choice and decision time. The wrappers of `observation` turn it into that of a row.
 
-    A process may start with its decision already made. No such row is ever fitted, so all chances
-    here are relative to that of starting undecided. A mass is the probability of a step on the
-    discrete clock, and a density on the continuous one.
+    A start beyond a barrier decides at time 0. Such rows are never in the data, so all chances
+    here are conditional on starting inside. A mass is the probability of a step on the discrete
+    clock, and a density on the continuous one.
     """
 
     @property

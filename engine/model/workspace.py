@@ -43,6 +43,7 @@ class Workspace:
         return Lattice(self.device, tolerance, checked, degrees)
 
     def once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """A key must always be asked about the same rows. For others, use `for_moving_rows`."""
         if key not in self.derived:
             self.derived[key] = derive()
         return cast(T, self.derived[key])

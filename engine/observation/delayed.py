@@ -24,7 +24,7 @@ _NODES, _NODES_AT_ONSET = 8, 24
 _NEAR_ONSET = 1.5
 """It sets in for the rows that are within this many times `ndt_range` of ndt."""
 _LARGE_SURVIVAL, _SMALL_SURVIVAL = 0.6, 0.1
-"""Above the first, 1 - F has all its digits. Near the second, a sum over later times takes over."""
+"""Above 0.6, 1 - F has all its digits. Below about 0.1, a sum over later times replaces it."""
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from ..numerics import autodiff as ad
 from ..numerics.autodiff import Dual
 from .outcomes import Chances, Draws, OutcomeModel, Outcomes, RowLoglik
 
-LAPSE_BLOCK = 0xFFFFFFF0
-"""Of a row's random stream. Its first number says whether the row lapses, and the next two how."""
+LAPSE_COUNTER = 0xFFFFFFF0
+"""The place in each row's random stream that lapses draw from. Its first number says whether the
+row lapses, and the next two how."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Mixture:
     other: OutcomeModel
     share: str
     """The name of the parameter."""
-    block: int
-    """Of a row's random stream."""
+    counter: int
+    """Where in each row's random stream it draws. Each mixture needs a place of its own."""
 
     def _rest(self, values: ParameterValues) -> ParameterValues:
         return values.without(PARAMETERS[self.share].owner)
@@ -49,7 +50,7 @@ class Mixture:
 
     def sample(self, values: ParameterValues, draws: Draws) -> tuple[Choices, Floats]:
         choice, time = self.inner.sample(self._rest(values), draws)
-        chosen = draws.uniforms(self.block)[0] < values.natural(self.share).value
+        chosen = draws.uniforms(self.counter)[0] < values.natural(self.share).value
         others = values.take(chosen), draws._replace(rows=draws.rows[chosen])
         choice[chosen], time[chosen] = self.other.sample(*others)
         return choice, time
@@ -62,6 +63,8 @@ class Uniform:
     choices: int
     span: float
     step: float
+    counter: int
+    """That of its mixture."""
 
     def loglik(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> RowLoglik:
         """A new row may come later than the span of the rows that were fitted."""
@@ -75,6 +78,6 @@ class Uniform:
         return Chances(ad.log(seconds), Dual((begin + self.span + self.step) / 2))
 
     def sample(self, values: ParameterValues, draws: Draws) -> tuple[Choices, Floats]:
-        _, coin, place, _ = draws.uniforms(LAPSE_BLOCK)
+        _, coin, place, _ = draws.uniforms(self.counter)
         choice, time = ((1 - coin) * self.choices).astype(np.int8), place * self.span
         return choice, np.ceil(time / self.step) * self.step if self.step else time

@@ -41,7 +41,7 @@ def soften(elapsed: Dual, onset: float) -> tuple[Dual, Dual]:
     return softened * onset, ad.where(x.value > _EARLIEST, ad.exp(x - softened), 0.0)
 
 
-def harden(time: Floats, onset: float) -> Floats:
+def unsoften(time: Floats, onset: float) -> Floats:
     """The inverse of `soften`."""
     return np.asarray(time + onset * np.log(-np.expm1(-np.maximum(time / onset, 1e-6))))
 

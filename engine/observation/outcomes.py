@@ -29,14 +29,15 @@ class Outcomes(NamedTuple):
 class RowLoglik(NamedTuple):
     rows: Dual
     """Of each row, with its slopes by the free parameters' predictors."""
-    decided: Floats | None = None
+    in_window: Floats | None = None
     """Under a window, each row's chance of deciding within it."""
 
 
 class Chances(NamedTuple):
-    """Of the outcomes that come later than some time, up to a factor that is the same at any time.
+    """Unnormalised log probabilities, and mean times, of the outcomes that come after some time.
 
-    Shapes are (patterns, choices), and (patterns,) for the last.
+    The normaliser does not depend on that time. Shapes are (patterns, choices), and
+    (patterns,) for the last.
     """
 
     log_mass: Dual
@@ -65,9 +66,9 @@ class Draws(NamedTuple):
     rows: Ints
     device: Device
 
-    def uniforms(self, block: int) -> list[Floats]:
-        """Four numbers for each row, from a block of its stream that no path reads."""
-        words = philox(np.uint64(self.seed), self.rows.astype(np.uint64), 0, block)
+    def uniforms(self, counter: int) -> list[Floats]:
+        """Four numbers for each row, from a place in its stream that no path reads."""
+        words = philox(np.uint64(self.seed), self.rows.astype(np.uint64), 0, counter)
         return [(word + 0.5) / 2.0**32 for word in words]
 
 

@@ -14,7 +14,7 @@ from ..model.family import Family
 from ..model.parameters import ParameterValues
 from ..model.workspace import Workspace
 from ..numerics.autodiff import Dual
-from .nondecision import harden
+from .nondecision import unsoften
 from .outcomes import Chances, Draws, Outcomes
 
 OfValues = Callable[[ParameterValues], Dual]
@@ -78,7 +78,7 @@ class ResponseTimes(ABC):
     def chances(
         self, values: ParameterValues, after: float, until: float | None, work: Workspace
     ) -> Chances:
-        """`between`, with the decisions at time 0. Where there is an ndt, those start afresh."""
+        """`between`, plus the decisions at time 0. With an ndt there are none: they are redrawn."""
         later = self.between(values, after, until, work)
         if after or values.uses("ndt") or (immediate := self.log_immediate(values)) is None:
             return later
@@ -115,7 +115,7 @@ class ResponseTimes(ABC):
             todo, first = todo[rejected(times[kept])], first + count
         if self.onset and not values.uses("ndt_range"):  # A range blurs far more by itself.
             ndt = values.natural("ndt").value
-            time = ndt + harden(time - ndt, self.onset)
+            time = ndt + unsoften(time - ndt, self.onset)
         return choice, time
 
     def _paths(

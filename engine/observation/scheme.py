@@ -7,7 +7,7 @@ from ...data_schema.spec.model import Model
 from ..model.family import Family
 from .delayed import Delayed
 from .limits import Censored, Truncated, Unlimited
-from .mixture import LAPSE_BLOCK, Mixture, Uniform
+from .mixture import LAPSE_COUNTER, Mixture, Uniform
 from .nondecision import ONSET
 from .outcomes import OutcomeModel
 from .response_times import ResponseTimes
@@ -40,8 +40,8 @@ class Observation:
         if model.deadline:
             law = Censored(times, model.deadline)
         if model.uses("lapse"):
-            lapses = Uniform(family.choices, self.span, family.step)
-            law = Mixture(law, lapses, "lapse", LAPSE_BLOCK)
+            lapses = Uniform(family.choices, self.span, family.step, LAPSE_COUNTER)
+            law = Mixture(law, lapses, "lapse", LAPSE_COUNTER)
         return law
 
     @cached_property

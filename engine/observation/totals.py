@@ -112,4 +112,4 @@ def totals(
         result, whole = _between(family, values, after, usual * multiple * (1 + 1e-9), work)
         if whole:
             return result
-    raise InfeasibleError("some users would take for ever to decide; give a window or a deadline")
+    raise InfeasibleError("some rows would take for ever to decide; give a window or a deadline")

@@ -168,10 +168,8 @@ class Checks:
         made_up = Outcomes(pattern, choice.astype(np.int8), times[piece])
         log = law.loglik(values, made_up, Workspace(self.device)).rows.value
         masses = np.exp(log).reshape(2, len(times), -1) @ few.by_pattern(np.ones(len(rows)))
-        return {
-            choice: _binned(times, masses[choice] * weights, edges) / chance[rows].sum()
-            for choice, (chance, _) in self._expected.items()
-        }
+        totals = {choice: chance[rows].sum() for choice, (chance, _) in self._expected.items()}
+        return {k: _binned(times, masses[k] * weights, edges) / totals[k] for k in totals}
 
     def slow_errors(self) -> SlowErrors | None:
         """Against mu0, or else mu1. None where users share both, or a choice is too rare."""

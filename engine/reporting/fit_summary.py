@@ -36,12 +36,12 @@ def fact_lines(fit: Estimates) -> list[str]:
         if name not in model.free and value != 0 and (model.two_stage or name not in FIRST_STAGE)
     ]
     criteria = "  (weighted)" if fit.aic is None else f"   AIC {fit.aic:,.2f}   BIC {fit.bic:,.2f}"
+    search = "" if record.method == "lemma1" else f", {record.optimizer}"
     facts = {
         "Data": "the example campaign (simulated, not real)" if record.simulated_example else "",
         "Model": describe(model),
         "Fixed": ", ".join(fixed),
-        "Method": f"{record.method}, {record.optimizer}, on {record.device}, "
-        f"{record.seconds:.2f} s",
+        "Method": f"{record.method}{search}, on {record.device}, {record.seconds:.2f} s",
         "Rows": f"{record.rows:,} used{standing}",
         "Left out": by_reason(record.left_out),
         "Log-likelihood": f"{fit.llf:,.2f}{criteria}",

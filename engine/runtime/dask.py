@@ -25,7 +25,7 @@ DESERTED_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class _Seating:
+class _DeviceAssignment:
     """Which device each worker opens."""
 
     device: str
@@ -43,8 +43,8 @@ def _worker_device(name: str, rank: int) -> Device:
     return DeviceOptions(device=name, threads=1).open_device(rank)
 
 
-def _on_worker(seating: _Seating, job: Job[T, R], item: T) -> R:
-    return perform(job, item, seating.open())
+def _on_worker(devices: _DeviceAssignment, job: Job[T, R], item: T) -> R:
+    return perform(job, item, devices.open())
 
 
 def _version() -> str:
@@ -60,14 +60,14 @@ class DaskCluster:
     """Dask keeps the recipe of every result, and makes again what a dead worker held."""
 
     client: Any
-    seating: _Seating
+    devices: _DeviceAssignment
     threads: int
     futures: WeakSet[Any] = field(default_factory=WeakSet)
     """Those that are still in use."""
 
     @property
     def workers(self) -> int:
-        return len(self.seating.ranks)
+        return len(self.devices.ranks)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with warnings.catch_warnings():  # Scattered data would be lost with its worker.
@@ -83,7 +83,7 @@ class DaskCluster:
 
     def submit(self, job: Any, item: Any) -> Any:
         """A future of `job(item, device)`. Either argument may be a future."""
-        return self._submit(_on_worker, self.seating, job, item)
+        return self._submit(_on_worker, self.devices, job, item)
 
     def results(self, futures: Sequence[Any]) -> Iterator[Any]:
         """In order."""
@@ -184,4 +184,6 @@ def _surveyed(client: Any, device: str) -> DaskCluster:
     for worker in sorted(workers, key=lambda each: str(each["name"])):
         ranks[str(worker["name"])] = seen[worker["host"]]
         seen[worker["host"]] += 1
-    return DaskCluster(client, _Seating(device, ranks), max(sum(w["nthreads"] for w in workers), 1))
+    return DaskCluster(
+        client, _DeviceAssignment(device, ranks), max(sum(w["nthreads"] for w in workers), 1)
+    )

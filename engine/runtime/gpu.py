@@ -24,6 +24,8 @@ _LAUNCH_STEPS = 3e10
 """Path-steps in one launch, so that progress is shown and Ctrl-C is heard."""
 START_UP_STEPS = 3e9
 """Path-steps that one core takes in the 5 s or so of importing CUDA and compiling a kernel."""
+LEAST_STEPS = 1e8
+"""A smaller job, such as the path check, takes one core under 0.1 s. It always stays on the CPU."""
 _CANNOT = "Cannot use an NVIDIA GPU"
 _thread = threading.local()
 
@@ -109,7 +111,7 @@ class Cuda(Device):
 @dataclass
 class _Usage:
     steps: float = 0.0
-    """Path-steps of the histograms that have been asked for."""
+    """Path-steps of the large jobs that have been asked for."""
     on_gpu: bool | None = None
     """None until the GPU has been tried."""
 
@@ -131,8 +133,9 @@ class Auto(Cpu):
 
     def histograms(self, job: Paths, bins: int) -> NDArray[np.uint32]:
         usage, gpu = self.usage, Cuda(self.threads, self.rank)
-        usage.steps += job.steps
-        if usage.on_gpu is not False and usage.steps > START_UP_STEPS * self.threads:
+        large = job.steps > LEAST_STEPS and usage.on_gpu is not False
+        usage.steps += job.steps if large else 0
+        if large and usage.steps > START_UP_STEPS * self.threads:
             try:
                 if usage.on_gpu is None:
                     gpu.require()

@@ -19,7 +19,7 @@ from ...numerics.autodiff import Dual
 from . import first_passage
 from .cells import Cells
 from .process import each_column, process_of, process_table
-from .solver import Wanted
+from .solver import TableRequest
 from .start_values import starting_values
 
 _MOVING_TOLERANCE = 1e-7
@@ -85,14 +85,14 @@ class Diffusion:
             np.maximum.at(latest, asked[0], times[-1, column[asked[1]]])
         masses = self.log_table(points, times.T.ravel(), work, latest)
         at = (used // count * len(columns) + column) * nodes + np.arange(nodes)[:, None]
-        table: Floats = ad.channels(masses, points.free).reshape(-1, points.n, 2 * times.size)
+        table = ad.channels(masses, points.free).reshape(-1, points.n, 2 * times.size)
         return np.asarray(table.take(at, 2))
 
     def log_table(
         self, values: ParameterValues, times: Floats, work: Workspace, latest: Floats | None = None
     ) -> Dual:
-        process, wanted = process_of(values), Wanted(times, self.clock, work, latest)
-        masses = first_passage.log_masses(process, values.n, wanted)
+        process, request = process_of(values), TableRequest(times, self.clock, work, latest)
+        masses = first_passage.log_masses(process, values.n, request)
         if not first_passage.starts_anywhere(process, self.clock):
             return masses
         return masses - first_passage.log_inside(process)[:, None, None]

@@ -12,7 +12,7 @@ from ...numerics.autodiff import Dual
 from ...numerics.quadrature import gauss
 from ...runtime.device import Device
 from .process import each_column, process_table
-from .solver import Wanted, solve_chains
+from .solver import TableRequest, solve_chains
 
 _BATCH = 250_000
 """Entries of a table that are solved at once."""
@@ -77,15 +77,15 @@ def _drift_nodes(process: Process[Dual], latest: float) -> tuple[Dual, Floats]:
     return process.drift[:, None] + process.drift_sd[:, None] * z, np.log(weights / weights.sum())
 
 
-def _solve(process: Process[Dual], n: int, wanted: Wanted) -> tuple[Floats, Sequence[Dual]]:
+def _solve(process: Process[Dual], n: int, request: TableRequest) -> tuple[Floats, Sequence[Dual]]:
     """The table and its partial derivatives, (1 + arguments, n, 2, times), and those arguments."""
-    times, clock, work, _ = wanted
+    times, clock, work, _ = request
     if has_closed_form(process, clock):
         arguments = (process.drift, process.bound, process.start, process.drift_sd)
         values = [np.array([[-1.0], [1.0]]), times, *(x.value[:, None, None] for x in arguments)]
         table = np.delete(work.device.densities(values, 2 + len(arguments)), 1, axis=0)  # Time's.
         return np.broadcast_to(table, (len(table), n, 2, len(times))), arguments
-    table = solve_chains(process_table(process, n), wanted, moving=not process.collapse.is_zero)
+    table = solve_chains(process_table(process, n), request, moving=not process.collapse.is_zero)
     return np.moveaxis(table, -1, 0)[: 1 + SOLVED], process[:SOLVED]
 
 
@@ -108,9 +108,9 @@ def _average(table: Floats, arguments: Sequence[Dual], weight: Dual) -> Dual:
     return out.linear(lambda x: x.reshape(n, 2, -1))
 
 
-def log_masses(process: Process[Dual], n: int, wanted: Wanted) -> Dual:
+def log_masses(process: Process[Dual], n: int, request: TableRequest) -> Dual:
     """Log mass of each (choice, decision time), of shape (n, 2, times)."""
-    times, clock = wanted.times, wanted.clock
+    times, clock = request.times, request.clock
     process_table(process, n)  # This refuses a process that cannot be computed.
     start, drift = process.start[:, None], process.drift[:, None]
     weight = Dual(np.zeros((1, 1, 1)))
@@ -126,15 +126,15 @@ def log_masses(process: Process[Dual], n: int, wanted: Wanted) -> Dual:
         parts = []
         for half in np.array_split(np.arange(n), 2):
             own = each_column(process, partial(Dual.take, index=half))
-            parts.append((half, log_masses(own, len(half), wanted.take(half))))
+            parts.append((half, log_masses(own, len(half), request.take(half))))
         return ad.scatter(n, parts)
     if nodes == 1:
-        table, arguments = _solve(process, n, wanted)
+        table, arguments = _solve(process, n, request)
         return ad.compose(table[0], table[1:], [x[:, None, None] for x in arguments])
     grid = each_column(process, lambda x: x[:, None, None])
     grid = grid._replace(drift=drift[:, :, None], start=start[:, None, :])
     flat = each_column(grid, lambda x: x.broadcast(*shape).linear(np.ravel))
-    table, arguments = _solve(flat, n * nodes, wanted.take(np.arange(n).repeat(nodes)))
+    table, arguments = _solve(flat, n * nodes, request.take(np.arange(n).repeat(nodes)))
     return _average(table, arguments, weight.broadcast(*shape).linear(lambda x: x.reshape(n, -1)))
 
 

@@ -1,7 +1,7 @@
 """From the diffusion's parameters to the process that they define.
 
-The likelihood and the simulated paths read only the process, and never a parameter's name. So a
-new parameter that changes these columns needs nothing more than a line here.
+The likelihood and the simulated paths read only the process, and never the name of one of the
+diffusion's parameters. So a new parameter that changes these columns needs only a line here.
 """
 
 from collections.abc import Callable

@@ -30,7 +30,7 @@ _EARLY = 12
 _BARYCENTRIC = np.array([(-1) ** k * comb(_STENCIL - 1, k) for k in range(_STENCIL)], float)
 
 
-class Wanted(NamedTuple):
+class TableRequest(NamedTuple):
     """The times of a table, and the means to compute it."""
 
     times: Floats
@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
     """Past its own, a process's entries may be left at 0. None says that the processes form a
     lattice, and so must share one length of move for the table to be smooth across them."""
 
-    def take(self, processes: Ints) -> "Wanted":
+    def take(self, processes: Ints) -> "TableRequest":
         return self if self.latest is None else self._replace(latest=self.latest[processes])
 
 
@@ -105,12 +105,12 @@ def _groups(processes: Floats) -> list[Ints]:
     return np.split(order, np.flatnonzero(np.diff(stages[order], axis=0).any(1)) + 1)
 
 
-def solve_chains(processes: Floats, wanted: Wanted, moving: bool) -> Floats:
+def solve_chains(processes: Floats, request: TableRequest, moving: bool) -> Floats:
     """Log probability of each step, or log density at each time: (processes, 2, times, WIDTH).
 
     `moving` says that the collapse, or the derivative by it, matters.
     """
-    times, clock, work, latest = wanted
+    times, clock, work, latest = request
     out, accuracy = np.zeros((len(processes), 2, len(times), WIDTH)), work.accuracy
     least = _ROUGH_LEAST_LOG_MASS if accuracy is Accuracy.ROUGH else _LEAST_LOG_MASS
     common = clock.step
