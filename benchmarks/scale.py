@@ -17,8 +17,6 @@ from typing import NamedTuple
 
 from harness import Targets
 
-from ddm_engine.engine.runtime.options import DeviceOptions
-
 CAMPAIGN_ROWS = 10_000
 MEGABYTES, GROWTH, OVERHEAD = 1500, 11.0, 1.5
 """The targets: a fit's memory, the cost of ten times the rows, and that of `--by`."""
@@ -86,6 +84,7 @@ def groups(targets: Targets, folder: Path, campaigns: int, model: str) -> None:
     import pyarrow.parquet as pq
 
     import ddm_engine as ddm
+    from ddm_engine.engine.runtime.options import DeviceOptions
 
     table, data = ddm.example_campaign(campaigns * CAMPAIGN_ROWS), folder / "campaigns.parquet"
     table, place = table.combine_chunks(), np.arange(len(table))

@@ -19,8 +19,8 @@ from ..numerics.arrays import every_nth
 from ..numerics.autodiff import Dual
 from ..observation.outcomes import OutcomeModel
 
-_CHUNK = 4096
-"""Rows whose scores are held at once."""
+_CHUNK, _LEAST_ROWS = 65_536, 2048
+"""Scores that are held at once, so that they stay in the cache, and the fewest rows for that."""
 _FAR_TAIL = 25
 """A row whose log-likelihood is this far under the median's has its score tempered."""
 _DIFFERENCE, _MAX_DIFFERENCE = 5e-4, 0.01
@@ -111,13 +111,13 @@ class RowSum:
     def _with_outer_products(self, sums: Sums, block: Block, loglik: Dual, order: Order) -> Sums:
         outer, meat = np.zeros((2, len(sums.gradient), len(sums.gradient)))
         tempering, clustered = _tempering(loglik.value), []
-        same = block.weight is None and tempering.min() == 1  # Then one product serves for both.
-        for low in range(0, len(block), _CHUNK):
-            rows = slice(low, low + _CHUNK)
+        same = block.weight is None and tempering is None  # Then one product serves for both.
+        for low in range(0, len(block), size := max(_CHUNK // len(outer), _LEAST_ROWS)):
+            rows = slice(low, low + size)
             patterns = rows if block.pattern is None else block.pattern[rows]
             scores = self.predictor.scores(block.design, patterns, loglik[rows].slopes)
             weighted = scores * block.row_weight[rows]
-            outer += weighted @ (scores if same else scores * tempering[rows]).T
+            outer += weighted @ (scores if tempering is None else scores * tempering[rows]).T
             if order == Order.HESSIAN and not same:
                 own = scores if block.weight is None else scores * block.weight[rows]
                 meat += weighted @ own.T
@@ -142,13 +142,18 @@ class RowSum:
             yield name, {k: block.by_pattern(x * weight) / (2 * delta) for k, x in change.items()}
 
 
-def _tempering(logs: Floats) -> Floats:
+def _tempering(logs: Floats) -> Floats | None:
     """A row far out in a tail has a score, and a curvature, in proportion to its log-likelihood.
 
-    Its score's square would overstate that curvature, and cramp every step of a search.
+    Its score's square would overstate that curvature, and cramp every step of a search. So it is
+    multiplied by one of these factors. They are None where no row is so far out.
     """
     typical = float(np.median(logs[every_nth(len(logs), 256)]))
-    return 1 / np.maximum((typical - logs) / _FAR_TAIL, 1.0) ** 1.5
+    if not len(far := np.flatnonzero(logs < typical - _FAR_TAIL)):
+        return None
+    factors = np.ones(len(logs))
+    factors[far] = ((typical - logs[far]) / _FAR_TAIL) ** -1.5
+    return factors
 
 
 @dataclass(frozen=True)
