@@ -55,6 +55,7 @@ def test_each_path_equals_the_cpus(user, step):
 def test_auto_moves_to_the_gpu_once_its_paths_would_have_paid_for_that(monkeypatch):
     job, device = job_of(PLAIN, 0.25), Auto(1)
     monkeypatch.setattr(gpu_module, "START_UP_STEPS", 1.5 * job.steps)
+    monkeypatch.setattr(gpu_module, "LEAST_STEPS", 0)
     for expected in (Cpu(1), Cuda(1)):
         assert (device.histograms(job, 16) == expected.histograms(job, 16)).all()
         assert device.name == expected.name
