@@ -11,6 +11,7 @@ from ad_helpers import EXTENSIONS, FREE, TRUTH, column, predicted, users
 
 import ddm_engine as ddm
 from ddm_engine.data_schema.encoding.encoder import Encoder
+from ddm_engine.data_schema.fit_file import Status
 from ddm_engine.engine.advertising.sensitivity import with_noise_scaled
 from ddm_engine.engine.api.inputs import specify
 from ddm_engine.engine.families.diffusion.process import process_of
@@ -154,7 +155,9 @@ def test_what_depends_on_an_estimate_without_an_error_has_no_interval(data):
 
 
 def test_an_unconverged_fit_has_no_intervals(data, fit):
-    result = ddm.Fit(replace(fit.record, converged=False)).counterfactual(data, exposure=2)
+    result = ddm.Fit(
+        replace(fit.record, converged=False, status=Status.NOT_CONVERGED)
+    ).counterfactual(data, exposure=2)
     assert all(value is None for name, value in result.rows[0].items() if name.endswith("_low"))
     assert not result.converged
     assert "did not converge" in result.summary()

@@ -14,6 +14,7 @@ from ad_helpers import EXTENSIONS, FREE, TRUTH, users
 
 import ddm_engine as ddm
 from ddm_engine.cli.main import main
+from ddm_engine.data_schema.fit_file import Status
 from ddm_engine.data_schema.rows import LOWER, UPPER
 
 AWKWARD = ["<b>x</b>", "=1+1", "a_b%", "_$x^$", "\x1b[31m"]
@@ -126,7 +127,7 @@ def test_each_extension_fits_its_own_data(extension, step):
 
 
 def test_an_unconverged_fit_is_marked(data, fit, run):
-    ddm.Fit(replace(fit.record, converged=False)).save("fit.json")
+    ddm.Fit(replace(fit.record, converged=False, status=Status.NOT_CONVERGED)).save("fit.json")
     pa.csv.write_csv(data.slice(0, 2000), "rows.csv")
     status, out, _ = run("report", "rows.csv", "-m", "fit.json", "-o", "a.html", "--exposure", "0")
     assert status == 3
