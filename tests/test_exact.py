@@ -265,6 +265,11 @@ def test_simulated_paths_agree_with_the_exact_law(model):
     assert min(check["p_histograms"], check["p_log_likelihood"]) > 1e-4
 
 
+def test_a_check_with_a_handful_of_paths_confirms_nothing(monkeypatch):
+    monkeypatch.setattr("ddm_engine.engine.estimation.path_check._STEPS", 1000)
+    assert not agreement(ddm.Model(mu1=1.0, bound=1.0, step=0.1), 1.0)["agrees"]
+
+
 def test_the_check_catches_a_kernel_whose_drift_is_two_percent_off():
     assert not agreement(ddm.Model(mu1=1.0, bound=1.0, step=0.1), 1.02)["agrees"]
 

@@ -65,11 +65,10 @@ def test_an_odd_fit_is_a_result_or_our_own_error(table, given):
     if fit.converged:  # Estimates that have run off may be beyond computing.
         logs = ddm.log_likelihood(table, fit)
         assert np.isfinite(logs).sum() == fit.record.rows
-        try:
+        if not isinstance(
+            given.get("gamma1"), float
+        ):  # A fixed leak can keep rows from ever ending.
             assert fit.predict(table).num_rows == rows
-        except ddm.ModelError as error:  # A strong leak can keep rows from ever ending.
-            if not (fit.model.uses("gamma1") and "for ever" in str(error)):
-                raise
 
 
 @pytest.mark.parametrize(

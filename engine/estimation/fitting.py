@@ -133,7 +133,7 @@ def _examine(problem: Problem, found: Estimation, options: FitOptions) -> tuple[
     progress.stage("Checking against simulated paths")
     check = path_check(problem, found.optimum.theta, options.seed)
     if not check["agrees"]:
-        text = "Simulated paths disagree with the exact likelihood: do not trust this fit."
+        text = "Simulated paths do not confirm the exact likelihood: do not trust this fit."
         notes.append(Note(Status.CHECK_FAILED, text))
     return check, notes
 

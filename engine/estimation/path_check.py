@@ -53,7 +53,11 @@ def _pools(bins: Bins, expected: Floats, total: float) -> Ints:
 
 
 def path_check(problem: Problem, theta: Floats, seed: int) -> Check:
-    """Compare the histograms of a few of the data's patterns, and the likelihood of their rows."""
+    """Compare the histograms of a few of the data's patterns, and the likelihood of their rows.
+
+    Where paths are so long that the budget buys too few for one pool, nothing is confirmed. Such
+    a process moves on a time scale far from the data's, so the estimates have run off.
+    """
     from scipy.special import chdtrc
 
     block, bins, device = problem.data.pilot, problem.bins, problem.device
@@ -85,7 +89,7 @@ def path_check(problem: Problem, theta: Floats, seed: int) -> Check:
     p_histograms = float(chdtrc(cells, statistic)) if cells else 1.0
     p_likelihood = float(chdtrc(1, gap**2 / variance)) if variance > 1e-12 else 1.0
     return {
-        "agrees": min(p_histograms, p_likelihood) >= FAILS_BELOW,
+        "agrees": min(p_histograms, p_likelihood) >= FAILS_BELOW and paths * users.n >= _LEAST,
         "paths": paths * users.n,
         "users": users.n,
         "chi_square": float(statistic),
