@@ -13,7 +13,7 @@ from .terminal import showing_progress
 _AFTER = {"after": o.numbers("Score those who wait so many seconds. Default: 0 and the quartiles.")}
 
 
-@o.grouping(question=o.QUESTION, columns=o.COLUMNS, method=o.METHOD)
+@o.grouping(question=o.QUESTION, columns=o.MODEL_KEYS, method=o.METHOD)
 def counterfactual(
     question: o.Given,
     columns: o.Given,
@@ -35,7 +35,7 @@ def counterfactual(
     finish(result, out, as_json)
 
 
-@o.grouping(question=o.QUESTION, columns=o.COLUMNS, method=o.METHOD)
+@o.grouping(question=o.QUESTION, columns=o.MODEL_KEYS, method=o.METHOD)
 def report(
     question: o.Given,
     columns: o.Given,
@@ -64,7 +64,7 @@ def report(
         raise Exit(NOT_CONVERGED)
 
 
-@o.grouping(times=_AFTER, columns=o.COLUMNS, device=o.DEVICE)
+@o.grouping(times=_AFTER, columns=o.MODEL_KEYS, device=o.DEVICE)
 def evaluate(
     times: o.Given,
     columns: o.Given,

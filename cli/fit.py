@@ -36,7 +36,7 @@ def finish(result: Any, out: Path | None, as_json: bool) -> None:
         raise Exit(NOT_CONVERGED)
 
 
-@o.grouping(options=_FITTING, columns=o.COLUMNS)
+@o.grouping(options=_FITTING, columns=o.MODEL_KEYS)
 def fit(
     options: o.Given,
     columns: o.Given,

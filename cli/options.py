@@ -67,6 +67,9 @@ COLUMNS = {
     "lower": _column("The value that means the lower choice."),
     "time_unit": _column("The unit of the times: s, ms, us, ns or min."),
 }
+_CONTAMINANTS = "Add guesses and idle times where the data demands it, or not. Default: auto."
+MODEL_KEYS = COLUMNS | {"contaminants": option(choices("auto", "none"), _CONTAMINANTS)}
+"""For the commands that may fit a model."""
 DEVICE = {
     "device": _computing(choices("auto", "cpu", "cuda"), "Where the kernels run. Default: auto."),
     "threads": _computing(int, "CPU threads. Default: all cores.", min=1),

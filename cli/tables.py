@@ -42,7 +42,7 @@ def simulate(
     _announce(as_json, written, out, f"simulated rows, with seed {seed},", seed=seed)
 
 
-@o.grouping(after=_AFTER, columns=o.COLUMNS, method=o.METHOD)
+@o.grouping(after=_AFTER, columns=o.MODEL_KEYS, method=o.METHOD)
 def predict(
     after: o.Given,
     columns: o.Given,

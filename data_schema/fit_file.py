@@ -3,11 +3,11 @@
 import json
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -55,6 +55,50 @@ class Estimate:
     """None where the data does not pin the estimate down."""
     mc_se: float | None = None
     """The part of `se` that is Monte Carlo error."""
+
+
+@dataclass(frozen=True)
+class Contamination:
+    """What `contaminants = "auto"` added to a model, and what that changed."""
+
+    added: list[str] = field(default_factory=list)
+    gain: float | None = None
+    """In log-likelihood. None if nothing was added, or the model as written has no likelihood."""
+    as_written: dict[str, float] = field(default_factory=dict)
+    """The estimates without them."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A share of the rows of one cell that the model gets wrong."""
+
+    cell: dict[str, str]
+    """Each column's value or range. Empty for all rows."""
+    outcome: Literal["upper", "lower", "undecided"]
+    by_time: float | None
+    """None for the outcome's share of the cell. Otherwise the share is that of the outcome's own
+    rows that come by this time."""
+    n: float
+    observed: float
+    fitted: float
+    p: float
+
+
+@dataclass(frozen=True)
+class Adequacy:
+    """Whether a model reproduces its data, cell by cell (docs/trust.md)."""
+
+    verdict: Literal["good", "poor", "unchecked"]
+    rows: int = 0
+    cells: int = 0
+    columns: list[str] = field(default_factory=list)
+    """Those that made cells."""
+    worst: list[Miss] = field(default_factory=list)
+    """The misses that make the verdict poor, the worst first."""
+    remedy: str = ""
+
+
+UNCHECKED = Adequacy("unchecked")
 
 
 @dataclass(frozen=True)
@@ -129,6 +173,10 @@ class FitRecord:
     check: dict[str, bool | int | float]
     model: Model
     design: SavedDesign
+    undecided: float | None = None
+    median_time: _Positive | None = None
+    contaminants: Contamination = field(default_factory=Contamination)
+    adequacy: Adequacy = UNCHECKED
 
     def __post_init__(self) -> None:
         size = len(self.estimates)

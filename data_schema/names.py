@@ -1,6 +1,7 @@
 """Matching a name as it was typed to the name that exists, and wording for messages."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,12 @@ Label = str | bool | int | float
 def fold(name: str) -> str:
     """The name without its letter case, padding and choice of Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def words_of(name: str) -> str:
+    """The words of a name, in small letters and with spaces between: keyResp.RT is key resp rt."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", fold(spaced)))
 
 
 def label_key(label: object) -> str:

@@ -12,10 +12,10 @@ from .encoding.encoder import Encoder
 from .errors import DataError
 from .io.columns import Column, Columns, as_number, is_number
 from .io.sources import Source
-from .names import Label, fold, label_key, listed
+from .names import Label, label_key, listed, words_of
 from .rows import Mask
 from .spec.model import Model
-from .spec.parameters import PARAMETERS
+from .spec.parameters import CONTAMINANT_DEFAULTS, PARAMETERS
 
 # Words in the name of a choice or a time column, the likeliest first.
 _CHOICE_WORDS = ("click", "clicked", "choice", "response", "resp", "correct", "accuracy", "acc")
@@ -56,14 +56,11 @@ def _guess(columns: Columns, given: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", fold(spaced)))
-
-
 def _pick(role: str, candidates: list[str], words: tuple[str, ...], columns: Columns) -> str:
-    exact = (name for word in words for name in candidates if _words(name) == word)
-    partial = (name for word in words for name in candidates if f" {word} " in f" {_words(name)} ")
+    exact = (name for word in words for name in candidates if words_of(name) == word)
+    partial = (
+        name for word in words for name in candidates if f" {word} " in f" {words_of(name)} "
+    )
     if name := next(exact, None) or next(partial, None):
         return name
     if len(candidates) == 1:
@@ -84,14 +81,14 @@ def _values(column: Column) -> set[str]:
 
 def _could_be_time(column: Column) -> bool:
     if not is_number(column.type):
-        return _words(column.name) in _TIME_WORDS[:3]
+        return words_of(column.name) in _TIME_WORDS[:3]
     positive = column.numbers[column.numbers > 0]
     plausible = len(positive) and (pa.types.is_duration(column.type) or np.median(positive) < 1e7)
     return bool(plausible) and not _values(column) <= {"0", "1", "-1"}
 
 
 def _could_be_choice(column: Column) -> bool:
-    most = 5 if _words(column.name) in _CHOICE_WORDS else 2
+    most = 5 if words_of(column.name) in _CHOICE_WORDS else 2
     return 2 <= len(_values(column)) <= most
 
 
@@ -141,6 +138,9 @@ _DATA_KEYS = {
     "time_unit": ("ms", "of the time column; all other times are in seconds"),
     "window": (15, "leave out later rows"),
     "deadline": (5, "or keep them, as undecided"),
+    "timeout": (["None"], "values of the choice or time that mean no response"),
+    "resolution": (1, "the seconds to which times were rounded"),
+    "contaminants": ("none", "fit the model as written, with no guess or idle added"),
     "where": ("age >= 18", "use only these rows"),
     "weight": ("weight", "a column of sampling weights"),
     "count": ("n", "a column that says how many rows each one stands for"),
@@ -159,6 +159,8 @@ def _lines(data: dict[str, Any], guessed: set[str], covariates: list[str]) -> It
     yield _entry("step", 0.25, "seconds per step; leave out for continuous time")
     yield '\n[parameters]\n# A formula such as "~ 1" or "~ a + b" is estimated. A number is fixed.'
     for name, parameter in PARAMETERS.items():
+        if name in CONTAMINANT_DEFAULTS:
+            continue
         value = _FIXED_EXAMPLES.get(name, "~ 1")
         yield _entry(name, value, parameter.meaning, active=name in ("mu1", "bound"))
     if covariates:

@@ -93,6 +93,23 @@ def wiener_density(choice, t, mu, bound, start=0.0):
     return driftless * np.exp(side * mu * distance - mu**2 * t / 2)
 
 
+def trials(n, seed=1, mu1=0.8, bound=0.8, ndt=0.3):
+    """Rows of the plain model, by inverting its distribution function. Both choices share it."""
+    random, edges = np.random.default_rng(seed), np.linspace(0, 12 * bound**2, 6001)
+    masses = wiener_density(1, (edges[1:] + edges[:-1]) / 2, mu1, bound).clip(0)
+    time = np.interp(random.random(n), np.append(0, masses.cumsum() / masses.sum()), edges)
+    upper = random.random(n) < 1 / (1 + np.exp(-2 * mu1 * bound))
+    return pd.DataFrame({"click": upper.astype(int), "response_time": ndt + time})
+
+
+TRIALS = {"mu1": 0.8, "bound": 0.8, "ndt": 0.3}
+
+
+def assert_recovers(fit, truth=TRIALS):
+    assert fit.converged
+    assert abs(z_scores(fit, truth)).max() < 4
+
+
 def collapsing_density(mu, gamma, barrier, slope, dt, n):
     """Densities (2, n) at dt, 2 dt, ... from the Volterra equation of Buonocore and others."""
     t = dt * np.arange(1, n + 1)

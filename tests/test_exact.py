@@ -56,6 +56,10 @@ def models(draw, clocks=(0.1, None), extended=True):
             {"collapse": 0.4, "bound_shape": "hyperbolic"},
         ]
         options += [{"window": 2.0}, {"lapse": 0.05, "window": 3.0}]
+        options += [
+            {"guess": 0.1, "guess_upper": 0.3},
+            {"idle": 0.1, "idle_time": 4, "window": 3.0},
+        ]
     for option in draw(st.lists(st.sampled_from(options), max_size=3)):
         given |= option
     return ddm.Model(**given)
@@ -156,7 +160,8 @@ def test_discrete_probabilities_sum_to_one_and_give_the_predictions(model):
     assert masses.sum() == pytest.approx(1, abs=1e-6)
     assert expected["p_upper"] == pytest.approx(masses[1].sum(), abs=1e-6)
     assert [expected["mean_time_lower"], expected["mean_time_upper"]] == pytest.approx(
-        masses @ times / masses.sum(1), rel=1e-5
+        masses @ times / masses.sum(1),
+        rel=0.01 if model.uses("guess") or model.uses("idle") else 1e-5,
     )
 
 

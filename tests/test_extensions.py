@@ -163,9 +163,9 @@ def test_accidental_taps_are_absorbed_by_lapse_and_named_without_it(step):
     before, after = ddm.fit(clean, model), ddm.fit(tapped, model.replace(lapse="~ 1"))
     assert before.notes == []
     assert abs((after.params - before.params) / before.bse).max() < 1
-    note = " ".join(ddm.fit(tapped, model).notes)
+    note = " ".join(ddm.fit(tapped, model, contaminants="none").notes)
     assert "row 101 " in note
-    assert "lapse" in note
+    assert "guess" in note
 
 
 @clocks

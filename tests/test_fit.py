@@ -206,7 +206,8 @@ def test_a_ridge_on_which_nobody_decides_in_time_is_no_optimum():
 
 @pytest.mark.parametrize("model", ["simple", "leaky"])
 def test_one_time_of_five_hours_is_fitted_and_named(plain, model):
-    fit = ddm.fit(pd.concat([plain, plain[:1].assign(response_time=18_000.0)]), model)
+    data = pd.concat([plain, plain[:1].assign(response_time=18_000.0)])
+    fit = ddm.fit(data, model, contaminants="none")
     assert fit.converged
     assert "row 6,001 " in " ".join(fit.notes)
 
@@ -214,11 +215,11 @@ def test_one_time_of_five_hours_is_fitted_and_named(plain, model):
 @pytest.mark.parametrize(
     ("change", "model", "words"),
     [
-        (lambda d: d.assign(click=1), "simple", "Only one choice"),
+        (lambda d: d, ddm.Model(deadline=0.01), "response by the deadline"),
         (lambda d: d.assign(response_time=-1.0), "simple", "no usable rows.*6,000.*not positive"),
         (lambda d: d.assign(response_time=d.response_time * 1000), "simple", "milliseconds"),
         (lambda d: d.assign(a=3), ddm.Model(mu1="~ a"), "'a' is constant"),
-        (lambda d: d, ddm.Model(ndt=0.5), "lapse"),
+        (lambda d: d, ddm.Model(ndt=0.5, contaminants="none"), "lower ndt or add guess"),
         (lambda d: d, ddm.Model(initial={"mu1.a": 1}), "not estimated"),
         (lambda d: d, PLAIN, "nothing to estimate"),
     ],

@@ -23,6 +23,9 @@ def test_a_format_1_file_opens_whole_and_predicts_as_it_did(name):
     saved, fit = json.loads((FORMAT_1.parent / name).read_text()), ddm.load(FORMAT_1.parent / name)
     added = {"status": "converged", "gradient_norm": None, "condition_number": None}
     added |= {"format": 2, "note_codes": ["unknown"] * len(saved["notes"])}
+    added |= {"contaminants": {"added": [], "gain": None, "as_written": {}}}
+    added |= {"adequacy": fit.adequacy, "undecided": None, "median_time": None}
+    assert fit.adequacy["verdict"] == "unchecked"
     assert json.loads(fit.to_json()) == saved | added
     found = fit.predict(RELEASED[name]["rows"]).to_pydict()
     assert found == {

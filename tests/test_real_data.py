@@ -86,9 +86,9 @@ def test_roitman(shared_data):
     model = ddm.Model(
         choice="correct", time="rt", mu1="~ 0 + coh", ndt="~ 1", lapse=0.02, deadline=2
     )
-    fit = ddm.fit(
-        shared_data / "roitman_rts.csv", model.replace(where="monkey == 1 and 0.1 < rt < 1.65")
-    )
+    # The published fit leaves its filter on time out of the likelihood.
+    rows = pd.read_csv(shared_data / "roitman_rts.csv").query("monkey == 1 and 0.1 < rt < 1.65")
+    fit = ddm.fit(rows, model, contaminants="none")
     assert fit.nobs == 2611
     assert fit.llf == pytest.approx(-205.487, abs=0.01)
     assert fit.params.to_numpy() == pytest.approx([10.308, 0.7460, 0.3079], abs=1e-3)
@@ -116,3 +116,20 @@ def test_speed_acc_fits_as_it_stands(shared_data):
         < fit.conf_int().low["mu1.stim_cat[T.word]"]
     )
     assert 0.25 < fit.params["ndt"] < 0.4
+
+
+WORDS = ddm.Model(choice="response", time="rt", upper="word", lower="nonword", ndt="~ 1")
+
+
+def test_every_person_of_speed_acc_fits_with_no_filter(shared_data):
+    model = WORDS.replace(mu1="~ stim_cat")
+    fits = ddm.fit(shared_data / "speed_acc.csv", model, by="id", check=False)
+    assert fits.converged
+    assert [0.2 < fits[person].params["ndt"] < 0.6 for person in fits] == [True] * 17
+
+
+def test_a_drift_that_ignores_the_stimulus_is_poor(shared_data):
+    fit = ddm.fit(shared_data / "speed_acc.csv", WORDS.replace(where="id == 1"), check=False)
+    assert fit.adequacy["verdict"] == "poor"
+    assert list(fit.adequacy["worst"][0]["cell"]) == ["stim_cat"]
+    assert "poorly" in fit.report(shared_data / "speed_acc.csv").headline

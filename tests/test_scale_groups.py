@@ -30,11 +30,11 @@ BY_SHOP = MODEL.replace(mu1="~ x + shop")
 
 @pytest.fixture(scope="module")
 def table():
-    """Ad b lacks a shop, some rows have no ad, and ad c has only one choice."""
+    """Ad b lacks a shop, some rows have no ad, and ad c has no usable time."""
     table, place = campaign(3000), np.arange(3000)
     ad = np.array(["b", None, "a", "c"])[place % 4]
     shop = np.where((ad != "b") & (place % 3 == 0), "east", np.where(place % 5, "north", "west"))
-    table = with_column(table, "click", table["click"].to_numpy() * (ad != "c"))
+    table = with_column(table, "response_time", table["response_time"].to_numpy() * (ad != "c"))
     return with_column(with_column(table, "ad", pa.array(ad)), "shop", shop)
 
 
@@ -56,8 +56,8 @@ def test_a_failed_group_is_reported(fits):
     assert not fits.converged
     (row,) = fits.table().filter(pc.field("ad") == "c").to_pylist()
     assert (row["term"], row["converged"]) == (None, False)
-    assert row["error"].startswith("Only one choice is present")
-    assert "c: Only one choice" in fits.summary()
+    assert row["error"].startswith("There are no usable rows")
+    assert "c: There are no usable rows" in fits.summary()
 
 
 def test_a_breakdown_costs_one_group(table, monkeypatch):
@@ -74,7 +74,8 @@ def test_a_breakdown_costs_one_group(table, monkeypatch):
 
 def test_the_table_is_tidy(fits):
     tidy = fits.tidy()
-    assert " ".join(tidy) == "ad term estimate se low high n log_likelihood converged notes error"
+    names = "ad term estimate se low high n log_likelihood converged notes error adequacy"
+    assert " ".join(tidy) == names
     own, columns = tidy[tidy.ad == "a"], ["term", "estimate", "se", "low", "high"]
     assert own[columns].to_numpy().tolist() == fits["a"].tidy()[columns].to_numpy().tolist()
     assert set(zip(own.n, own.log_likelihood, strict=True)) == {(750, fits["a"].llf)}
@@ -98,10 +99,10 @@ def test_data_past_the_budget_is_read_once_and_spilled(tmp_path, monkeypatch):
     for i in range(3):
         pq.write_table(table[i * 20_000 : (i + 1) * 20_000], tmp_path / f"{i}.parquet")
     read, reads = ParquetPart.read, []
-    monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[0].path) or read(*a))
+    monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[1]) or read(*a))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     found, expected = fit(tmp_path, by="site", memory=0.5), fit(table, by="site")
-    assert len(reads) == len(list(tmp_path.iterdir())) == 3
+    assert sum("click" in columns for columns in reads) == len(list(tmp_path.iterdir())) == 3
     assert found.failures == expected.failures != {}
     for site in range(3):
         assert_same(found[site], expected[site])
@@ -126,7 +127,8 @@ def test_an_interrupted_run_fits_only_the_rest(table, fits, tmp_path):
         ([], MODEL, "by must be"),
         (3, MODEL, "by must be"),
         ("ad", MODEL.replace(mu1="~ shopp"), "^There is no column 'shopp'"),
-        ("click", MODEL, "No group could be fitted. The first is 0: Only one choice"),
+        ("click", MODEL, "'click' is an outcome"),
+        ("ad", MODEL.replace(where="x > 99"), "No group could be fitted. The first is 'a'"),
         ("x", MODEL, "over 100 groups"),
     ],
 )

@@ -124,9 +124,12 @@ def test_the_pilot_respects_the_earliest_time():
     time = table["response_time"].to_numpy().copy()
     time[31_234] = 0.1
     table, model = with_column(table, "response_time", time), ddm.Model(mu1="~ x", ndt="~ 1")
-    found = fit(table, model, memory=STREAMED)
-    assert_same(found, fit(table, model))
+    found = fit(table, model, memory=STREAMED, contaminants="none")
+    assert_same(found, fit(table, model, contaminants="none"))
     assert "row 31,235" in found.notes[0]
+    mended = fit(table, model, memory=STREAMED)
+    assert mended.contaminants["added"] == ["guess"]
+    assert_same(mended, fit(table, model))
 
 
 def test_the_pilot_keeps_rare_terms_and_stands_for_all_rows():
@@ -146,12 +149,12 @@ def test_a_simulated_fit_streams():
     assert (abs(found.params - exact.params) / found.bse).max() < 3
 
 
-def test_data_within_the_budget_is_read_once(tmp_path, monkeypatch):
+def test_data_within_the_budget_is_read_once_to_fit_and_once_to_check(tmp_path, monkeypatch):
     pq.write_table(campaign(), tmp_path / "a.parquet")
     read, reads = ParquetPart.read, []
     monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[1]) or read(*a))
     fit(tmp_path, memory=HELD)
-    assert sum("x" in columns for columns in reads) == 1
+    assert sum("x" in columns for columns in reads) == 2
 
 
 @pytest.mark.parametrize("model", [MODEL, MODEL.replace(gamma1=-1)], ids=["right", "wrong"])

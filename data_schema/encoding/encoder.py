@@ -1,21 +1,33 @@
 """From tables to the arrays that a model needs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from ..formulas.design import Design
+from ..formulas.formula import CONSTANT
+from ..formulas.syntax import parse
 from ..io.sources import BATCH_ROWS, Source
 from ..names import Label
 from ..rows import Rows
 from ..spec.model import Model
 from ..units import UNITS_PER_SECOND
 from .outcome import Coding
+from .outcome_survey import OutcomeSample, learn_coding
 from .screening import OutcomeMode, Screening
-from .survey import learn_coding, learn_design, needed_columns
+from .selection import refuse_outcomes, refuse_selection, with_filter_as_window
+from .survey import learn_design, model_expressions, needed_columns
 
 _BATCH_CELLS = 2**24
+
+
+def refuse_unfit_columns(source: Source, model: Model) -> None:
+    """Stop a fit whose filter or covariates use the outcome."""
+    refuse_selection(model)
+    covariates = [name for text in model_expressions(source, model) for name in parse(text).columns]
+    exposure = [model.exposure] if isinstance(model.exposure, str) else []
+    refuse_outcomes(model, covariates + exposure, "a covariate")
 
 
 @dataclass(frozen=True)
@@ -28,10 +40,32 @@ class Encoder:
 
     @classmethod
     def learn(cls, source: Source, model: Model, outcome: OutcomeMode = "required") -> "Encoder":
-        coding = Coding(model.lower, model.upper)
+        """Its model is this one, with the window that `where` implies."""
+        model, coding = with_filter_as_window(source, model), Coding(model.lower, model.upper)
         if outcome == "required":
-            coding = learn_coding(source, model)
+            (sample := OutcomeSample(source, model, outcome)).check_times()
+            coding = learn_coding(sample).coding
         return cls(model, coding, learn_design(source, model, outcome, coding))
+
+    @classmethod
+    def for_fit(cls, source: Source, model: Model) -> "Encoder":
+        """`learn`, for data that the model is to be estimated from.
+
+        What would bias the estimates is refused, or else enters the encoder's model.
+        """
+        refuse_unfit_columns(source, model)
+        model = with_filter_as_window(source, model)
+        (sample := OutcomeSample(source, model, "required")).check_times()
+        choosing = learn_coding(sample)
+        model, coding = sample.as_recorded(choosing), choosing.coding
+        return cls(model, coding, learn_design(source, model, "required", coding))
+
+    def with_parameters(self, added: Mapping[str, str | float]) -> "Encoder":
+        """The encoder of a model with these parameters too, each a number or "~ 1"."""
+        model = self.model.replace(**added)
+        columns = dict.fromkeys(model.free, (CONSTANT,)) | self.design.columns
+        ordered = {name: columns[name] for name in model.parameters if name in columns}
+        return Encoder(model, self.coding, replace(self.design, columns=ordered))
 
     @property
     def terms(self) -> dict[str, list[str]]:

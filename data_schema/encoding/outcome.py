@@ -1,16 +1,23 @@
 """Each row's choice and time, as the model's window or deadline observes them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
-from ..io.columns import Column, Columns, as_number, is_number
+from ..io.columns import Column, Columns, as_number, is_number, is_text
 from ..names import Label, counted, label_key, listed, shown
 from ..rows import EDGE_TOLERANCE, LOWER, UNDECIDED, UNOBSERVED, UPPER, Choices, Floats, Mask, Sieve
 from ..spec.model import Model
 from ..units import UNITS_PER_SECOND
+
+EXCLUDED = "excluded by where"
+_JITTER, _JITTER_SHARE = 0.05, 0.02
+"""Three frames of a screen, in seconds, and the most that this may be of the deadline."""
+_LATE_CODE = 0.9
+"""A time from this share of the deadline on can be a code, and not only a response."""
 
 
 @dataclass(frozen=True)
@@ -52,57 +59,136 @@ class Coding:
 
 
 class Outcome:
-    """A batch's times in seconds, and which rows hold a choice that counts.
+    """A batch's choices and times. docs/data.md lists the ways in which a timeout is coded."""
 
-    Rows without a usable outcome are dropped from the sieve.
-    """
-
-    def __init__(self, model: Model, columns: Columns, sieve: Sieve, optional: bool) -> None:
-        self.model, self.sieve = model, sieve
+    def __init__(self, model: Model, columns: Columns, excluded: Mask, optional: bool) -> None:
+        """`excluded` rows fail a filter on the outcome, which does not apply to the undecided."""
+        self.model, self.excluded, self.recording = model, excluded, model.recording
         self.choice = columns[model.choice]
-        self.time = time = seconds(model, columns[model.time])
-        no_choice, no_time = self.choice.missing, np.isnan(time)
-        self.undecided = self.unobserved = np.zeros(columns.rows, dtype=np.bool_)
-        if model.deadline:
-            at_deadline = time >= model.deadline * (1 - EDGE_TOLERANCE)
-            self.undecided = after(time, model.deadline) | no_choice & (no_time | at_deadline)
-        elif optional:
-            self.unobserved = no_choice & no_time
-        decided = ~(self.undecided | self.unobserved)
-        sieve.drop(decided & no_time, "time is missing")
-        sieve.drop(time <= 0, "time is not positive")
-        if model.window:
-            sieve.drop(after(time, model.window), "after the window")
-        sieve.drop(decided & np.isinf(time), "time is not finite")
-        sieve.drop(decided & no_choice, "choice is missing")
-        self.chosen: Mask = decided & sieve.keep
+        self.written, self.listed = _times_and_timeouts(model, self.choice, columns[model.time])
+        """The times in seconds as the data has them, and the rows that `timeout` names."""
+        self.time = _true_times(model, self.written)
+        self.timeless: Mask = ~(self.time > 0)
+        self.unobserved = self.choice.missing & np.isnan(self.time)
+        self.unobserved &= optional and not model.deadline
+        self.outside = self._outside_window()
+        usable = ~(excluded | self.listed | self.timeless | self.choice.missing)
+        self.chosen: Mask = usable & np.isfinite(self.time) & ~np.any([*self.outside.values()], 0)
+        """The rows that hold a response, if their label is that of a choice."""
 
-    def choices_and_times(self, coding: Coding) -> tuple[Choices, Floats]:
-        model, time = self.model, self.time
-        if not coding.complete:
-            coding = coding.seeing(model, self.choice, self.chosen)
-        upper, lower = (self._holding(label) for label in (coding.upper, coding.lower))
-        if (other := self.chosen & ~(upper | lower)).any():
-            if model.upper is None or model.lower is None:
-                raise _unclear(model, coding, self.choice, self.chosen, other)
-            self.sieve.drop(other, "choice is neither upper nor lower")
-        choice = upper.view(np.int8) * np.int8(UPPER - LOWER) + np.int8(LOWER)
-        choice[self.undecided] = UNDECIDED
-        choice[self.unobserved] = UNOBSERVED
-        if model.limit:
-            time = np.minimum(time, model.limit)
-            time[self.undecided] = model.limit
-        return choice, time
+    def _outside_window(self) -> dict[str, Mask]:
+        time, (low, high, *_) = self.time, self.recording
+        early = ~after(time, low) if self.model.step else time < low * (1 - EDGE_TOLERANCE)
+        late = after(time, high or np.inf) | self.listed
+        return {"before the window": early & (time > 0), "after the window": late}
 
-    def _holding(self, label: Label | None) -> Mask:
+    @cached_property
+    def at_deadline(self) -> Mask:
+        """Lab software notes a timeout on the next frame, or on the one before."""
+        deadline = self.model.deadline or np.inf
+        return self.time >= deadline - jitter(deadline)
+
+    def learn(self, coding: Coding) -> Coding:
+        """The coding, completed from these rows. One at the deadline may hold a timeout's code."""
+        coding = coding.seeing(self.model, self.choice, self.chosen & ~self.at_deadline)
+        if coding.upper is None or not (self.chosen & ~self.at_deadline).any():
+            coding = coding.seeing(self.model, self.choice, self.chosen)
+        return coding
+
+    def holding(self, label: Label | None) -> Mask:
         return self.choice.is_in([] if label is None else [label])
 
+    def undecided(self, lower: Mask, upper: Mask) -> Mask:
+        """The rows with no response by the deadline, given those with each choice's label."""
+        if not self.model.deadline:
+            return np.zeros(len(self.time), np.bool_)
+        no_choice = ~(lower | upper)
+        undecided = after(self.time, self.model.deadline) | self.listed
+        undecided |= no_choice & (self.timeless | self.at_deadline)
+        if self.model.timeout != ():
+            undecided |= self.timeless & ~(self.model.decides_at_once & (self.time == 0))
+        if self.recording.unseen is not None:
+            undecided |= {LOWER: lower, UPPER: upper}[self.recording.unseen]
+        return undecided
 
-def seconds(model: Model, column: Column) -> Floats:
+    def choices_and_times(self, coding: Coding, sieve: Sieve) -> tuple[Choices, Floats]:
+        """Rows without a usable outcome are dropped from the sieve."""
+        model, time = self.model, self.time
+        coding = coding if coding.complete else self.learn(coding)
+        lower, upper = self.holding(coding.lower), self.holding(coding.upper)
+        undecided = self.undecided(lower, upper)
+        other = self.chosen & ~(lower | upper | undecided)
+        if other.any() and (model.upper is None or model.lower is None):
+            raise _unclear(model, coding, self.choice, self.chosen & ~undecided, other)
+        sieve.drop(self.excluded & ~undecided, EXCLUDED)
+        reasons = {
+            "time is missing": np.isnan(time) & ~self.listed,
+            "time is not positive": (time <= 0) & ~self.listed,
+            **self.outside,
+            "time is not finite": np.isinf(time),
+            "choice is missing": self.choice.missing,
+            "choice is neither upper nor lower": other,
+        }
+        decided = ~(undecided | self.unobserved)
+        for reason, rows in reasons.items():
+            sieve.drop(rows & decided, reason)
+        choice = upper.view(np.int8) * np.int8(UPPER - LOWER) + np.int8(LOWER)
+        choice[undecided], choice[self.unobserved] = UNDECIDED, UNOBSERVED
+        if limit := self.recording.limit:
+            time = np.minimum(time, limit)
+            time[undecided] = limit
+        return choice, time
+
+
+def jitter(deadline: float) -> float:
+    """How long before the deadline a timeout may be noted."""
+    return min(_JITTER, _JITTER_SHARE * deadline)
+
+
+def _times_and_timeouts(model: Model, choice: Column, time: Column) -> tuple[Floats, Mask]:
+    """A code marks a timeout in whichever column it cannot be an ordinary value.
+
+    So 0 is read as a time and never as a choice, unless both choices have other labels.
+    """
+    if not (codes := model.timeout):
+        return _seconds(model, time), np.zeros(len(time.values), np.bool_)
+    labels = [model.lower, model.upper, *((-1, 0, 1) if None in (model.lower, model.upper) else ())]
+    listed = choice.is_in(x for x in codes if label_key(x) not in map(label_key, labels))
+    if is_text(time.type):
+        words = time.is_in(x for x in codes if as_number(label_key(x)) is None)
+        time, listed = time.without(words), listed | words
+    written = _seconds(model, time)
+    implausible = (written <= 0) | (written >= _LATE_CODE * (model.limit or np.inf))
+    listed |= time.is_in(codes) & implausible
+    if "" in codes:
+        listed |= time.missing | choice.missing
+    return written, listed
+
+
+def _seconds(model: Model, column: Column) -> Floats:
+    try:
+        numbers = column.numbers
+    except DataError as error:
+        hint = " If that means no response, list it as timeout." if model.deadline else ""
+        raise DataError(f"{error}{hint}") from None
     if model.time_unit is None or pa.types.is_duration(column.type):
-        return column.numbers
+        return numbers
     with np.errstate(over="ignore"):
-        return column.numbers / UNITS_PER_SECOND[model.time_unit]
+        return numbers / UNITS_PER_SECOND[model.time_unit]
+
+
+def _true_times(model: Model, written: Floats) -> Floats:
+    """A rounded time becomes the middle of its interval, or of the part before the deadline.
+
+    Under a deadline, 0 is a timeout's code unless the model says that it has none.
+    """
+    if (grid := model.recording.grid) is None:
+        return written
+    start, end = grid.interval(np.rint(written / grid.width))
+    deadline = model.deadline or np.inf
+    end = np.where(start < deadline * (1 - EDGE_TOLERANCE), np.minimum(end, deadline), end)
+    is_time = written > 0 if model.deadline and model.timeout != () else written >= 0
+    return np.where(is_time, (start + end) / 2, written)
 
 
 def after(time: Floats, limit: float) -> Mask:
@@ -159,6 +245,7 @@ def _unclear(model: Model, coding: Coding, column: Column, rows: Mask, other: Ma
         return DataError(
             f"{start} A choice has two values, and {listed(extra, 3)} would be a "
             "third. Name both upper and lower (--upper, --lower) to leave other values out."
+            + (" If it means no response, list it as timeout." if model.deadline else "")
         )
     return DataError(
         f"{start} Say which is the upper choice: upper = {shown(values[0])} under [data], "

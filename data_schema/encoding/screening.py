@@ -1,5 +1,7 @@
 """Which rows of a table are usable, with their outcomes, weights, clusters and exposures."""
 
+import ast
+from collections import Counter
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +15,8 @@ from ..io.columns import Column, Columns
 from ..names import counted, matches, shown
 from ..rows import UNOBSERVED, Covariates, Floats, Mask, Rows, Sieve
 from ..spec.model import Model
-from .outcome import Coding, Outcome
+from .outcome import EXCLUDED, Coding, Outcome
+from .selection import Filter
 
 OutcomeMode = Literal["required", "optional", "ignored"]
 
@@ -46,13 +49,15 @@ def _tested_outcomes(model: Model, mode: OutcomeMode) -> list[str]:
     return [name for name in columns if matches(name, [model.choice, model.time])]
 
 
-def _excluded(where: str, table: pa.Table, outcomes: list[str]) -> Mask:
-    """Where the filter is false or unknown, unless it is unknown for want of an outcome."""
+def _excluded(tests: list[ast.expr], table: pa.Table, outcomes: list[str]) -> Mask:
+    """Where a test is false or unknown, unless it is unknown for want of an outcome."""
+    if not tests:
+        return np.zeros(table.num_rows, np.bool_)
     for name in outcomes:
         if not matches(name, table.column_names):
             table = table.append_column(name, pa.nulls(table.num_rows))
     columns = Columns(table)
-    truth = evaluate(parse(where).tree, columns)
+    truth = evaluate(ast.BoolOp(ast.And(), tests), columns)
     unknown = np.isnan(truth)
     for name in outcomes:
         unknown &= ~columns[name].missing
@@ -60,27 +65,32 @@ def _excluded(where: str, table: pa.Table, outcomes: list[str]) -> Mask:
 
 
 class Screening:
-    """One batch. The filter comes first, so that nothing is asked of the rows that it excludes."""
+    """One batch. The filter comes first, so that nothing is asked of the rows that it excludes.
+
+    Under a deadline, its tests of the outcome wait until the undecided rows are known.
+    """
 
     def __init__(self, model: Model, table: pa.Table, mode: OutcomeMode) -> None:
-        self.columns = Columns(table)
-        self._selected = Sieve(table.num_rows)
-        if model.where:
-            excluded = _excluded(model.where, table, _tested_outcomes(model, mode))
-            self._selected.drop(excluded, "excluded by where")
+        self.columns, self._selected = Columns(table), Sieve(table.num_rows)
+        self._roles = model_columns(model, self.columns.names, mode)
+        tests, tested = Filter.of(model), _tested_outcomes(model, mode)
+        first, later = tests.others + tests.mixed, tests.time + tests.choice
+        if not (model.deadline and "choice" in self._roles):
+            first, later = first + later, []
+        self._selected.drop(_excluded(first, table, tested), EXCLUDED)
         if self._selected.left_out:
             self.columns = self.columns.filter(self._selected.keep)
         self.sieve = Sieve(self.columns.rows)
-        self._roles = model_columns(model, self.columns.names, mode)
         self.outcome = None
         if "choice" in self._roles:
-            self.outcome = Outcome(model, self.columns, self.sieve, mode == "optional")
+            excluded = _excluded(later, self.columns.table, tested)
+            self.outcome = Outcome(model, self.columns, excluded, mode == "optional")
 
     def decode(self, coding: Coding) -> None:
         """Read the outcome and the other roles, and drop the rows where one is unusable."""
         rows = self.columns.rows
         if self.outcome:
-            self.choice, self.time = self.outcome.choices_and_times(coding)
+            self.choice, self.time = self.outcome.choices_and_times(coding, self.sieve)
         else:
             self.choice, self.time = np.full(rows, UNOBSERVED, np.int8), np.full(rows, np.nan)
         self.weight, self.count, self.exposure = map(self._amount, ("weight", "count", "exposure"))
@@ -90,7 +100,7 @@ class Screening:
 
     @property
     def left_out(self) -> dict[str, int]:
-        return self._selected.left_out | self.sieve.left_out
+        return dict(Counter(self._selected.left_out) + Counter(self.sieve.left_out))
 
     def rows(self, design: Covariates) -> Rows:
         kept = np.flatnonzero(self.sieve.keep) if self.sieve.left_out else None

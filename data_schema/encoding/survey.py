@@ -1,4 +1,4 @@
-"""What must be learned from the data before a batch can be encoded, in as few rows as will do."""
+"""What must be learned of the covariates before a batch is encoded, in as few rows as will do."""
 
 import ast
 from collections import Counter
@@ -17,12 +17,11 @@ from ..formulas.levels import formula_levels, refuse_identifier, refuse_stray_te
 from ..formulas.syntax import Expression, parse
 from ..io.columns import Column, is_number, is_text, value_type
 from ..io.sources import Source
-from ..names import listed, no_usable_rows, shown
+from ..names import no_usable_rows, shown
 from ..rows import Floats
 from ..spec.model import Model
 from .outcome import Coding
 from .screening import OutcomeMode, Screening, filter_columns, model_columns
-from .time_unit import TimeUnitSurvey
 
 _Tables = dict[str, list[DesignColumn]]
 _GLANCE_ROWS = 16_384
@@ -41,66 +40,6 @@ def needed_columns(
     uses += [("It is used in where.", name) for name in filter_columns(model, source.names, mode)]
     uses += [("It is used in a formula.", n) for text in expressions for n in parse(text).columns]
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
-
-
-def check_time_unit(source: Source, model: Model, latest: float) -> None:
-    """Refuse milliseconds in data that is given to a fit, whose own latest time this is."""
-    survey = TimeUnitSurvey.of(source, model, latest)
-
-    def settled(table: pa.Table) -> bool:
-        outcome = Screening(model, table, "optional").outcome
-        assert outcome is not None
-        survey.add(outcome.time)
-        return bool(survey.counts) and not survey.in_doubt
-
-    columns = needed_columns(source, model, "optional", [])
-    if survey.applies and not any(source.map(settled, columns, _GLANCE_ROWS)):
-        with source.named():
-            survey.check()
-
-
-def learn_coding(source: Source, model: Model) -> Coding:
-    """Read until both choices have been seen, and times that can be seconds."""
-    columns = needed_columns(source, model, "required", [])
-    survey = _OutcomeSurvey(source, model)
-    if any(source.map(survey.add, columns, _GLANCE_ROWS)):
-        return survey.coding
-    with source.named():
-        survey.check()
-    if not survey.seen.all():  # either there is only one choice, or the labels are unclear
-        list(source.map(lambda t: Screening(model, t, "required").decode(survey.coding), columns))
-    return survey.coding
-
-
-class _OutcomeSurvey:
-    def __init__(self, source: Source, model: Model) -> None:
-        self.model = model
-        self.coding = Coding(model.lower, model.upper)
-        self.seen = np.zeros(2, dtype=np.bool_)  # by side
-        self.others: dict[str, int] = {}
-        self.unit = TimeUnitSurvey.of(source, model)
-
-    def add(self, table: pa.Table) -> bool:
-        batch = Screening(self.model, table, "required")
-        assert batch.outcome is not None
-        choice, chosen = batch.outcome.choice, batch.outcome.chosen
-        self.coding = self.coding.seeing(self.model, choice, chosen)
-        for side, label in enumerate((self.coding.lower, self.coding.upper)):
-            self.seen[side] |= label is not None and (choice.is_in([label]) & chosen).any()
-        if not self.seen.all() and len(self.others) < 12:
-            self.others |= choice.tally(chosen)
-        self.unit.add(batch.outcome.time)
-        return bool(self.seen.all()) and not self.unit.in_doubt
-
-    def check(self) -> None:
-        model = self.model
-        self.unit.check()
-        for role, seen in zip(("lower", "upper"), self.seen, strict=True):
-            if (label := getattr(model, role)) is not None and self.others and not seen:
-                raise DataError(
-                    f"{role} is {shown(label)}, but no usable row of the choice column "
-                    f"{shown(model.choice)} holds it. Its values are {listed(self.others)}."
-                )
 
 
 def _terms(source: Source, model: Model) -> tuple[dict[str, list[Term]], _Tables]:

@@ -36,6 +36,7 @@ class DesignColumn(NamedTuple):
     pieces: tuple[tuple[str, str | None], ...]
 
 
+CONSTANT = DesignColumn(INTERCEPT, ())
 Term = tuple[Variable, ...]  # the empty product is the intercept
 _Coding = dict[Variable, bool]  # a term's factors, and whether each keeps its first level
 

@@ -191,6 +191,19 @@ def _compared(node: ast.Compare) -> list[ast.expr]:
     return [operand for operand in operands if not isinstance(operand, ast.Constant)]
 
 
+def conditions(tree: ast.expr) -> list[ast.expr]:
+    """The parts of a filter that must all hold."""
+    if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
+        return [part for each in tree.values for part in conditions(each)]
+    return [tree]
+
+
+def columns_in(tree: ast.expr) -> list[str]:
+    """The columns that a part of a checked expression reads."""
+    functions = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    return [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in functions]
+
+
 def _learned_calls(tree: ast.expr) -> tuple[ast.Call, ...]:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return tuple(call for call in calls if _function(call) in LEARNED)

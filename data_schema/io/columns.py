@@ -96,6 +96,10 @@ class Column:
             return np.array([label in keys for label in self.labels])[self.codes]
         return np.isin(self.numbers, wanted)
 
+    def without(self, rows: Mask) -> "Column":
+        """With nulls in these rows."""
+        return Column(self.name, pc.if_else(_booleans(rows), None, self.values.cast(self.type)))
+
     def rounded(self, number: float) -> float:
         """The number as this column would hold it, so that 0.1 equals a float32's 0.1."""
         narrow = self.type == pa.float32() and abs(number) < 1e38
@@ -140,9 +144,12 @@ class Columns:
         return self._found[name]
 
     def filter(self, rows: Mask) -> "Columns":
-        bits = pa.py_buffer(np.packbits(rows, bitorder="little"))
-        mask = pa.Array.from_buffers(pa.bool_(), len(rows), [None, bits])
-        return Columns(pc.filter(self.table, mask))
+        return Columns(pc.filter(self.table, _booleans(rows)))
+
+
+def _booleans(rows: Mask) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(rows, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(rows), [None, bits])
 
 
 def stray_text(name: str, count: int, example: str, remedy: str = "") -> DataError:

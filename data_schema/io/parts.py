@@ -19,6 +19,8 @@ class Part(ABC):
     schema: pa.Schema  # its names are distinct
     rows: int
     remark: str = field(default="", kw_only=True)  # why a column might not have been found
+    doubts: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    """By column, why its numbers cannot be trusted."""
 
     @abstractmethod
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:

@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
 from ..names import find_column, fold, matches, shown
-from .columns import is_number, is_text, value_type
+from .columns import Columns, is_number, is_text, value_type
 from .files import find_files, open_file
 from .frames import as_table
 from .parts import MemoryPart, Part, runs
 
 BATCH_ROWS = 262_144
+
+_SAMPLED_SHARDS = 16
+"""A sample of larger data comes from this many stretches of it, so that the rest is not read."""
 
 T = TypeVar("T")
 Names = Sequence[str] | None
@@ -43,6 +47,16 @@ class Source:
     @property
     def names(self) -> list[str]:
         return list(self.schema.names)
+
+    @property
+    def sound_names(self) -> list[str]:
+        """The columns that every file has, and that can be read without a doubt."""
+        doubted = {fold(name) for each in self.members for name, _ in each.part.doubts}
+        held = [
+            {*map(fold, [*m.part.schema.names, *m.partitions])} for m in self.members if m.part.rows
+        ]
+        sound = set.intersection(*held) - doubted if held else set()
+        return [name for name in self.names if fold(name) in sound]
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -84,6 +98,21 @@ class Source:
             except DataError as error:
                 raise self._located(error, function, pieces) from None
             yield result
+
+    def sample(self, columns: Sequence[str], most: int) -> pa.Table:
+        """All rows, or about `most` from all over the source. It is the same in every run.
+
+        A file that lacks one of the columns gets nulls.
+        """
+        shards = self.shards() if self.rows > _SAMPLED_SHARDS * BATCH_ROWS else [self]
+        places = np.unique(np.linspace(0, len(shards) - 1, _SAMPLED_SHARDS).round().astype(int))
+        part = Source(tuple(each for i in places for each in shards[i].members), self.schema)
+        share, random = most / max(part.rows, 1), np.random.default_rng(list(b"sample"))
+        schema = pa.schema([self.schema.field(self.column(name)) for name in columns])
+        tables = (t for member in part.members for t in _read(member, schema, BATCH_ROWS, False))
+        if share < 1:
+            tables = (Columns(t).filter(random.random(t.num_rows) < share).table for t in tables)
+        return pa.concat_tables(list(tables) or [schema.empty_table()])
 
     def _located(
         self, error: DataError, function: Callable[[pa.Table], object], pieces: list[_Piece]

@@ -42,7 +42,6 @@ class TextPart(Part):
     cells: tuple[str, ...]  # DuckDB's name for each column
     has_header: bool
     readings: tuple[str, ...] = ()
-    doubts: tuple[tuple[str, str], ...] = ()  # by column, why its numbers cannot be trusted
 
     @classmethod
     def open_delimited(cls, path: Path) -> "TextPart":

@@ -7,13 +7,14 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, Literal, NoReturn
 
-from ..checks import refuse_unknown
+from ..checks import as_list, refuse_unknown
 from ..errors import ModelError
 from ..formulas.syntax import check_filter
 from ..limits import MAX_FORMULA_LENGTH, MAX_STEPS, MAX_TERMS
 from ..names import Label, fold, label_key, listed, shown
 from ..units import UNITS_PER_SECOND
-from .parameters import PARAMETERS
+from .parameters import CONTAMINANT_DEFAULTS, CONTAMINANTS, PARAMETERS, SHARES
+from .recording import ROUNDINGS, Grid, Recording
 
 Specification = str | float | dict[str, float]
 
@@ -21,7 +22,8 @@ FIRST_STAGE = ("mu0", "gamma0", "sigma0")
 SECTIONS: dict[str, tuple[str, ...]] = {
     "data": (
         *("choice", "time", "upper", "lower", "time_unit", "window", "deadline"),
-        *("weight", "count", "cluster", "where"),
+        *("timeout", "unseen", "resolution", "rounding", "contaminants"),
+        *("weight", "count", "cluster", "where", "after_response"),
     ),
     "process": ("exposure", "step", "bound_shape"),
     "parameters": tuple(PARAMETERS),
@@ -30,9 +32,15 @@ _SECTION_OF = {key: section for section, keys in SECTIONS.items() for key in key
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(SECTIONS["data"] + SECTIONS["process"]),
     **{"choice": "click", "time": "response_time", "exposure": 0.0, "bound_shape": "exponential"},
+    **{"rounding": "nearest", "contaminants": "auto", "after_response": ()},
     **{name: parameter.default for name, parameter in PARAMETERS.items()},
     **{"mu1": "~ 1", "bound": "~ 1", "initial": {}},
 }
+
+
+_UNSEEN = {"lower": 0, "upper": 1, "none": None}
+_FINE_RESOLUTION = 0.1
+"""Rounding to this share of a step, or less, hardly ever moves a time into another step."""
 
 
 class Model:
@@ -49,11 +57,22 @@ class Model:
     time_unit
         That of the time column: "s", "ms", "us", "ns" or "min". All other times are in seconds.
     window, deadline
-        Later rows are left out under a window, and kept as undecided under a deadline.
+        Later rows are left out under a window, and kept as undecided under a deadline. A window
+        is its upper end, or a pair of both ends.
+    timeout
+        The values of the choice or time column that mean "no response".
+    unseen
+        The choice that leaves no response, as in a go/no-go task: "lower", "upper" or "none".
+    resolution, rounding
+        The seconds to which times were rounded, and how: "nearest", "down" or "up".
+    contaminants
+        "auto" lets a fit add `guess` and `idle` where the data demands it, and "none" does not.
     weight, count, cluster
         Columns of sampling weights, of how many rows each one stands for, and of clusters.
     where
-        A condition that rows must meet, such as "age >= 18".
+        A condition that rows must meet, such as "age >= 18". Its bounds on the time are a window.
+    after_response
+        Other columns that are known only after the response.
     exposure
         Seconds before anyone can act, or the name of a column. 0 is the single-stage model.
     step
@@ -85,12 +104,18 @@ class Model:
     upper: Label | None
     lower: Label | None
     time_unit: str | None
-    window: float | None
+    window: float | tuple[float, float] | None
     deadline: float | None
+    timeout: tuple[Label, ...] | None
+    unseen: str | None
+    resolution: float | None
+    rounding: str
+    contaminants: str
     weight: str | None
     count: str | None
     cluster: str | None
     where: str | None
+    after_response: tuple[str, ...]
     exposure: float | str
     step: float | None
     bound_shape: Literal["exponential", "hyperbolic"]
@@ -100,17 +125,19 @@ class Model:
         refuse_unknown(keywords, _DEFAULTS, "key")
         given = {key: keywords[key] for key in _DEFAULTS if keywords.get(key) is not None}
         self.__setstate__({key: _READERS[key](key, value) for key, value in given.items()})
-        self._check_observation()
+        self._check_columns()
+        self._check_limits()
+        self._check_steps()
         self._check_process()
+        self._check_contaminants()
 
     def __getstate__(self) -> tuple[tuple[str, Any], ...]:
         return tuple(self._named.items())
 
     def __setstate__(self, state: Any) -> None:
         named = dict(state)
-        first_stage = {"mu0": "~ 1", "gamma0": "~ 1"} if named.get("exposure") else {}
         object.__setattr__(self, "_named", named)
-        object.__setattr__(self, "_values", _DEFAULTS | first_stage | named)
+        object.__setattr__(self, "_values", _DEFAULTS | _implied(named) | named)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _DEFAULTS:
@@ -151,9 +178,32 @@ class Model:
         return isinstance(self.exposure, str) or not constant
 
     @property
+    def window_ends(self) -> tuple[float, float]:
+        """Both ends of the window: 0 and infinity where there is none."""
+        return self.window if isinstance(self.window, tuple) else (0.0, self.window or math.inf)
+
+    @property
+    def recording(self) -> Recording:
+        """The window, the deadline and the rounding, as they apply to true times."""
+        rounded = self.resolution and self.resolution > _FINE_RESOLUTION * (self.step or 0.0)
+        grid = Grid(self.resolution or 0.0, self.rounding) if rounded else None
+        return Recording.of(self.window_ends, self.deadline, _UNSEEN[self.unseen or "none"], grid)
+
+    @property
     def limit(self) -> float | None:
-        """The window or the deadline."""
-        return self.window or self.deadline
+        """The deadline, or else the window's upper end."""
+        return self.recording.limit
+
+    @property
+    def decides_at_once(self) -> bool:
+        """Whether a start can lie beyond a barrier, and be a response at time 0."""
+        spread = self.two_stage or self.uses("start_range")
+        return spread and not (self.step or self.uses("ndt"))
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether some rows are lapses, guesses or idle."""
+        return any(map(self.uses, SHARES))
 
     def uses(self, name: str) -> bool:
         """False only where the parameter is fixed at 0."""
@@ -172,7 +222,7 @@ class Model:
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """What was named, in the sections of a model file."""
         sections = {
-            section: {key: _copied(self._named[key]) for key in keys if key in self._named}
+            section: {key: _plain(self._named[key]) for key in keys if key in self._named}
             for section, keys in SECTIONS.items()
         }
         return {name: keys for name, keys in (sections | {"initial": self.initial}).items() if keys}
@@ -188,27 +238,57 @@ class Model:
             keywords |= {"initial": keys} if section == "initial" else _in_section(section, keys)
         return cls(**keywords)
 
-    def _check_observation(self) -> None:
-        if self.window and self.deadline:
-            raise ModelError(
-                "Give a window (later rows are left out) or a deadline (they are undecided), "
-                "not both."
-            )
+    def _check_columns(self) -> None:
         if self.choice == self.time:
             raise ModelError(f"choice and time both name the column {shown(self.time)}.")
         if None not in (self.upper, self.lower) and label_key(self.upper) == label_key(self.lower):
             raise ModelError(f"upper and lower are both {shown(self.upper)}.")
-        if self.limit and self.step:
-            name, steps = "window" if self.window else "deadline", self.limit / self.step
-            if steps > MAX_STEPS + 0.5:
+
+    def _check_limits(self) -> None:
+        if isinstance(self.window, float) and self.deadline:
+            raise ModelError(
+                "Give a window (later rows are left out) or a deadline (they are undecided), "
+                "not both. To leave out responses under a deadline, give both ends of the window."
+            )
+        if self.timeout and not self.limit:
+            raise ModelError("timeout marks rows with no response in time, so give the deadline.")
+        if self.recording.unseen is not None and not self.deadline:
+            raise ModelError("An unseen choice needs a deadline: how long was a response awaited?")
+        if "rounding" in self._named and self.resolution is None:
+            raise ModelError("rounding needs a resolution: the seconds to which times are rounded.")
+        if self.recording.after >= (self.recording.until or math.inf):
+            raise ModelError("The window holds no time at which a response could be seen.")
+
+    def _check_steps(self) -> None:
+        """On the discrete clock, every edge must be that of a step."""
+        if not (step := self.step):
+            return
+        after, until, deadline, _, grid = self.recording
+        if grid and not all(_whole_steps(x, step) for x in grid.interval(1)):
+            raise ModelError(
+                f"Times rounded to {grid.width:g} s ({grid.rounding}) stand for intervals that cut "
+                f"through steps of {step:g} s. Use a step of {grid.width / 2:g} s, or none."
+            )
+        for name, edge in (("deadline", deadline), ("window", until), ("window", after)):
+            if edge and edge / step > MAX_STEPS + 0.5:
                 raise ModelError(
-                    f"The {name} holds {steps:,.0f} steps, and the limit is {MAX_STEPS:,}. "
+                    f"The {name} holds {edge / step:,.0f} steps, and the limit is {MAX_STEPS:,}. "
                     "Use a longer step, or leave it out for continuous time."
                 )
-            if steps < 0.5 or not math.isclose(steps, round(steps), rel_tol=1e-9):
+            if edge and not _whole_steps(edge, step):
                 raise ModelError(
-                    f"The {name} ({self.limit:g} s) must be a multiple of step ({self.step:g} s)."
+                    f"The {name} ({edge:g} s) must be a multiple of step ({step:g} s)."
                 )
+
+    def _check_contaminants(self) -> None:
+        for share, *others in CONTAMINANTS:
+            if not self.uses(share) and (named := sorted(self._named.keys() & others)):
+                raise ModelError(f"{named[0]} needs a share: set {share}, or leave {named[0]} out.")
+            for name in others if self.uses(share) else ():
+                if PARAMETERS[name].link == "log" and not self.uses(name):
+                    raise ModelError(f"{name} must be positive, not 0.")
+        if sum(x for name in SHARES if isinstance(x := self._values[name], float)) >= 1:
+            raise ModelError("lapse, guess and idle must add up to less than 1.")
 
     def _check_process(self) -> None:
         idle = [name for name in FIRST_STAGE if name in self._named]
@@ -222,6 +302,38 @@ class Model:
             raise ModelError("ndt_range is a spread around ndt, so it needs an ndt.")
         if isinstance(ndt, float) and isinstance(spread, float) and spread > 2 * ndt:
             raise ModelError(f"ndt_range ({spread:g}) can be at most twice ndt ({ndt:g}).")
+
+
+def within(model: Model) -> str:
+    """The window, in words."""
+    low, high = model.window_ends
+    if high == math.inf:
+        return f"after {low:g} s"
+    return f"between {low:g} and {high:g} s" if low else f"within {high:g} s"
+
+
+def _implied(named: dict[str, Any]) -> dict[str, Specification]:
+    """The defaults that depend on other keys."""
+    implied: dict[str, Specification] = {}
+    if named.get("exposure"):
+        implied |= {"mu0": "~ 1", "gamma0": "~ 1"}
+    for share, *shapes in CONTAMINANTS:
+        if given := named.get(share):
+            implied |= {
+                k: "~ 1" if isinstance(given, str) else CONTAMINANT_DEFAULTS[k] for k in shapes
+            }
+    return implied
+
+
+def _whole_steps(seconds: float, step: float) -> bool:
+    return math.isclose(seconds / step, round(seconds / step), rel_tol=1e-9)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it, with null for the end of a window that has none."""
+    if isinstance(value, tuple):
+        return [None if each == math.inf else each for each in value]
+    return _copied(value)
 
 
 def _copied(value: Any) -> Any:
@@ -255,6 +367,31 @@ def _seconds(key: str, value: object) -> float:
     if seconds <= 0:
         raise ModelError(f"{key} must be a positive number of seconds, not {seconds:g}.")
     return seconds
+
+
+def _window(key: str, value: object) -> float | tuple[float, float]:
+    if len(ends := as_list(value)) == 1 and ends[0] is value:
+        return _seconds(key, value)
+    if len(ends) != 2:
+        raise ModelError(f"{key} is its upper end, or both ends as [0.1, 2], not {shown(value)}.")
+    low = _number(key, ends[0])
+    high = math.inf if ends[1] in (None, math.inf) else _seconds(key, ends[1])
+    if not 0 <= low < high:
+        raise ModelError(f"{key} must run from 0 or more to a later time, not {shown(value)}.")
+    return low, high
+
+
+def _resolution(key: str, value: object) -> float:
+    return _seconds(key, value) if _number(key, value) else 0.0
+
+
+def _timeouts(key: str, value: object) -> tuple[Label, ...]:
+    """An empty text stands for an empty cell."""
+    return tuple("" if x is None or x == "" else _label(key, x) for x in as_list(value))
+
+
+def _columns(key: str, value: object) -> tuple[str, ...]:
+    return tuple(_column(key, each) for each in as_list(value))
 
 
 def _column(key: str, value: object) -> str:
@@ -353,11 +490,18 @@ def _initial(key: str, value: object) -> dict[str, float]:
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("choice", "time", "weight", "count", "cluster"), _column),
     **dict.fromkeys(("upper", "lower"), _label),
-    **dict.fromkeys(("window", "deadline", "step"), _seconds),
+    **dict.fromkeys(("deadline", "step"), _seconds),
     **dict.fromkeys(PARAMETERS, _parameter),
     "time_unit": _one_of(*UNITS_PER_SECOND),
     "bound_shape": _one_of("exponential", "hyperbolic"),
+    "window": _window,
+    "timeout": _timeouts,
+    "unseen": _one_of(*_UNSEEN),
+    "resolution": _resolution,
+    "rounding": _one_of(*ROUNDINGS),
+    "contaminants": _one_of("auto", "none"),
     "where": _filter,
+    "after_response": _columns,
     "exposure": _exposure,
     "initial": _initial,
 }

@@ -1,7 +1,8 @@
 """The answer to a counterfactual, as plain records."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from ...data_schema.fit_file import UNCHECKED, Adequacy
 from ...data_schema.names import Label
 from ...data_schema.spec.model import Model
 from ..prediction.holdout import Record
@@ -38,6 +39,12 @@ class Answer:
     cost: float
     converged: bool
     notes: list[str]
+    verdict: Adequacy = UNCHECKED
+
+    @property
+    def adequacy(self) -> Record:
+        """Whether the model reproduces the data, as for a fit."""
+        return asdict(self.verdict)
 
     @property
     def rows(self) -> list[Record]:

@@ -12,7 +12,7 @@ from ...data_schema.formulas.syntax import parse
 from ...data_schema.io.sources import Source
 from ...data_schema.names import by_reason, matches
 from ...data_schema.rows import Floats
-from ...data_schema.spec.model import Model
+from ...data_schema.spec.model import Model, within
 from ..data.population import Batch, Drawn, Population
 from ..estimation.estimates import Estimates
 from ..likelihood.specified import Specified
@@ -150,8 +150,8 @@ class _Study:
                 f"Means are over all {drawn.usable:,} rows; medians and medoids are from a random "
                 f"sample of {len(drawn.batch.block):,}."
             )
-        if model.window:
-            notes.append(f"Figures are of those who decide within {model.window:g} s.")
+        if model.recording.selects:
+            notes.append(f"Figures are of those who decide {within(model)}.")
         if max(self.question.exposures(longest := self.longest)) > longest:
             notes.append(f"Exposures beyond {longest:g} s, the data's longest, are extrapolations.")
         if isinstance(model.exposure, str) and matches(model.exposure, read):

@@ -15,7 +15,7 @@ from ..reporting.provenance import provenance
 from ..reporting.tables import Exhibit, Table
 from .results import Fit, load
 
-_RECORDED = ("converged", "n", "log_likelihood", "estimates")
+_RECORDED = ("converged", "n", "log_likelihood", "estimates", "contaminants", "adequacy")
 FitLike = Fit | str | os.PathLike[str]
 
 
@@ -52,7 +52,7 @@ class Comparison(Exhibit):
     def notes(self) -> list[str]:
         fits = self.fits.values()
         notes = [f"{name} against {x['against']}: {_basis(x)}" for name, x in self.tests.items()]
-        bases = {(f.record.data_digest, f.model.step, f.model.window, f.model.limit) for f in fits}
+        bases = {(f.record.data_digest, f.model.step, f.model.recording) for f in fits}
         if len(bases) > 1:
             text = "The fits differ in their rows or clock"
             notes.append(f"{text}, so their log-likelihoods, AIC and BIC cannot all be compared.")
@@ -77,10 +77,12 @@ class Comparison(Exhibit):
         fits = list(self.fits.values())
         tests = [self.tests.get(name, {}) for name in self.fits]
         tests = [{} if "reason" in test else test for test in tests]
-        below = {
+        below: dict[str, list[str]] = {
             "stages": ["two" if fit.model.two_stage else "one" for fit in fits],
             "clock": [f"{f.model.step:g} s" if f.model.step else "continuous" for f in fits],
             "converged": ["yes" if fit.converged else "NO" for fit in fits],
+            "contaminants added": [", ".join(f.record.contaminants.added) for f in fits],
+            "adequacy": [fit.record.adequacy.verdict for fit in fits],
             "rows": [f"{fit.nobs:.0f}" for fit in fits],
             "parameters": [str(fit.rank) for fit in fits],
             "log-likelihood": [_figure(fit.llf, 2, exact) for fit in fits],

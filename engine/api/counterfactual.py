@@ -16,7 +16,7 @@ from ..numerics.arithmetic import computing
 from ..prediction.holdout import Record
 from ..reporting.provenance import provenance
 from ..reporting.recommendation import Advice
-from .inputs import ModelLike, as_model, open_model, specify
+from .inputs import ModelLike, adequacy_on, as_model, open_model, specify
 from .signatures import takes
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SAVED = (
     *("rows", "today", "goal", "best", "targeting", "sensitivity", "by"),
-    *("n", "method", "alpha", "cost", "converged", "notes"),
+    *("n", "method", "alpha", "cost", "converged", "adequacy", "notes"),
 )
 
 
@@ -103,7 +103,9 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     alike = data is None and not specified.model.has_covariates
     if data is None and (question.revenue_columns or (alike and question.columns)):
         raise DataError("Columns are named for segments or revenue, so give the data.")
+    verdict = adequacy_on(None if data is None else source, opened, question.open_device())
     with computing():
         found = answer(source, opened, specified, question)
     notes = [*provenance(opened, data is None and not alike), *found.notes]
-    return Counterfactual(**vars(replace(found, n=None if alike else found.n, notes=notes)))
+    found = replace(found, n=None if alike else found.n, notes=notes, verdict=verdict)
+    return Counterfactual(**vars(found))

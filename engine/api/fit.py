@@ -100,5 +100,7 @@ def _as_fit(record: FitRecord, data: Any) -> Fit:
 
 def _validated(data: Any, model: ModelLike | None, options: Any) -> tuple[Model, FitOptions]:
     chosen, model = FitOptions(**options), as_model(model or default_model(data))
+    if chosen.contaminants:
+        model = model.replace(contaminants=chosen.contaminants)
     chosen.validate(model)
     return model, chosen

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from ...data_schema.fit_file import FORMAT
 from ...data_schema.io.output import PathLike, json_number, json_text, write_json_or_table
 from ...data_schema.names import matches
-from ..reporting.formatting import number, printable
+from ..reporting.formatting import Words, number, printable
 from ..reporting.tables import Table
+from ..reporting.trust import adequacy_text
 from .results import Fit
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _SCHEMA = pa.schema(
     {"term": pa.string()}
     | dict.fromkeys(("estimate", "se", "low", "high"), pa.float64())
     | {"n": pa.int64(), "log_likelihood": pa.float64(), "converged": pa.bool_()}
-    | dict.fromkeys(("notes", "error"), pa.string())
+    | dict.fromkeys(("notes", "error", "adequacy"), pa.string())
 )
 _SHOWN_GROUPS, _SHOWN_TERMS, _SHOWN_PROBLEMS = 60, 8, 10
 
@@ -144,9 +145,9 @@ class GroupFits:
     def _problems(self) -> list[str]:
         """Failures first, then the fits that did not converge, then other notes."""
         found = sorted(
-            (-1, key, x) if isinstance(x, str) else (x.converged, key, " ".join(x.notes))
+            (-1, key, x) if isinstance(x, str) else (x.converged, key, " ".join(_remarks(x)))
             for key, x in enumerate(self.results)
-            if isinstance(x, str) or x.notes
+            if isinstance(x, str) or _remarks(x)
         )
         lines = [
             printable(f"{', '.join(map(_text, self._values[place]))}: {text}")
@@ -157,11 +158,22 @@ class GroupFits:
         return ["", *lines] if lines else []
 
 
+def _remarks(fit: Fit) -> list[str]:
+    """The notes, after what the head of the fit's own summary would warn of."""
+    record, remarks = fit.record, []
+    if record.adequacy.verdict == "poor":
+        remarks.append(adequacy_text(record.adequacy, Words.of(fit.model, record.encoder.labels)))
+    if record.contaminants.added:
+        remarks.append(f"Added {' and '.join(record.contaminants.added)}.")
+    return remarks + fit.notes
+
+
 def _rows(result: Fit | str, alpha: float) -> list[dict[str, Any]]:
     if isinstance(result, str):
         return [{"converged": False, "error": result}]
     shared: dict[str, Any] = {"n": int(result.nobs), "log_likelihood": result.llf}
     shared |= {"converged": result.converged, "notes": " ".join(result.notes) or None}
+    shared["adequacy"] = result.record.adequacy.verdict
     columns = result.columns(alpha)
     ends = (map(json_number, columns[end]) for end in ("low", "high"))
     return [
@@ -175,7 +187,8 @@ def _cells(result: Fit | str, terms: list[str]) -> list[str]:
         return ["-"] * (len(terms) + 2) + ["failed"]
     estimates = result.record.estimates
     values = [number(estimates[term].value) if term in estimates else "-" for term in terms]
-    mark = "" if result.converged else "not converged"
+    poor = result.record.adequacy.verdict == "poor"
+    mark = "not converged" if not result.converged else "poor fit" if poor else ""
     return [f"{result.nobs:,}", *values, number(result.llf, 2), mark]
 
 

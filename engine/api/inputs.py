@@ -5,14 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from ...data_schema.encoding.outcome import Coding
+from ...data_schema.encoding.outcome_survey import OutcomeSample
 from ...data_schema.encoding.screening import has_outcomes
-from ...data_schema.encoding.survey import check_time_unit
 from ...data_schema.errors import DataError, ModelError
+from ...data_schema.fit_file import UNCHECKED, Adequacy
 from ...data_schema.io.sources import Source, open_source
 from ...data_schema.names import shown
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.model_file import read_model
+from ..estimation.adequacy import assess
 from ..likelihood.specified import Specified
+from ..numerics.arithmetic import computing
+from ..runtime.device import Device
 from .example import ROWS, example_covariates
 from .results import Fit, load
 
@@ -58,12 +62,23 @@ def specify(data: Any, model: ModelLike, example_rows: int = ROWS) -> tuple[Sour
 def specify_observed(data: Any, model: ModelLike) -> tuple[Source, Specified]:
     """`specify`, for work that reads the choices and times if the data has them.
 
-    For a fixed model, the time unit is checked as its terms are learned. For a fit, it is here.
+    For a fixed model, the times are checked as its terms are learned. For a fit, they are here.
     """
-    source, specified = specify(data, model)
-    if specified.latest and has_outcomes(specified.model, source.names):  # Only a fit has one.
-        check_time_unit(source, specified.model, specified.latest)
+    source, specified = specify(data, opened := open_model(model))
+    if isinstance(opened, Fit) and has_outcomes(specified.model, source.names):
+        usual = opened.record.median_time or opened.record.latest_time
+        OutcomeSample(source, specified.model, "optional").check_times(usual)
     return source, specified
+
+
+def adequacy_on(data: Any, model: Model | Fit, device: Device) -> Adequacy:
+    """The verdict on the data's own outcomes. Where it has none, a fit's own verdict stands."""
+    saved = model.record.adequacy if isinstance(model, Fit) else UNCHECKED
+    if data is None or not has_outcomes(as_model(model), (source := open_source(data)).names):
+        return saved
+    with computing():
+        found = assess(*specify_observed(source, model), device)
+    return saved if found == UNCHECKED else found
 
 
 def with_columns(model: Model | Fit, **columns: Any) -> Model | Fit:

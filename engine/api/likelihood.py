@@ -164,7 +164,7 @@ def likelihood(data: Any, model: ModelLike, **options: Any) -> Likelihood:
     source, fitted = open_source(data), None
     if isinstance(opened, Fit):
         source, fitted = specify_observed(source, opened)
-    encoder = fitted.encoder if fitted else Encoder.learn(source, as_model(opened))
+    encoder = fitted.encoder if fitted else Encoder.for_fit(source, as_model(opened))
     with computing():
         parts, left_out = _read(source, encoder, device)
         latest = fitted.latest if fitted else max(float(x.block.time.max()) for x in parts)

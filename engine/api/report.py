@@ -16,7 +16,7 @@ from ..reporting.provenance import provenance
 from ..runtime import progress
 from .counterfactual import counterfactual
 from .evaluate import Evaluation, observed_rows
-from .inputs import ModelLike, as_model, open_model
+from .inputs import ModelLike, adequacy_on, as_model, open_model
 from .signatures import takes
 
 PAGE_KINDS = (".html", ".htm")
@@ -86,10 +86,12 @@ def report(data: Any, model: ModelLike, out: PathLike | None = None, **options: 
             evaluation = None
             notes.append(f"There are no held-out scores. {error}")
     options = {"medoids": _MEDOIDS if len(drawn.batch.traits) else None} | options
+    advice = counterfactual(source, opened, **options) if specified.model.two_stage else None
     result = Report(
         opened,
         Words.of(specified.model, specified.encoder.labels),
-        counterfactual(source, opened, **options) if specified.model.two_stage else None,
+        advice,
+        advice.verdict if advice else adequacy_on(source, opened, checks.device),
         times,
         slow_errors,
         evaluation,

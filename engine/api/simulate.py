@@ -72,9 +72,11 @@ def _drawn(
             draws = Draws(seed, first_row + np.arange(kept), device)
             choice[rows.keep], time[rows.keep] = specified.observation.exact.sample(values, draws)
     missing = choice == UNDECIDED if UNDECIDED in choice else None
+    if grid := model.recording.grid:
+        time = grid.multiple(time) * grid.width
     time /= encoder.time_scale
     choices = pa.array(encoder.labels).take(pa.array(choice, mask=missing))
-    times = pa.array(time.round(12) if model.step else time, mask=missing)
+    times = pa.array(time.round(12) if model.step or grid else time, mask=missing)
     return _with_column(_with_column(table, model.choice, choices), model.time, times)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...data_schema.errors import DataError
 from ...data_schema.formulas.formula import INTERCEPT
 from ...data_schema.names import no_usable_rows
-from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats
+from ...data_schema.rows import UNDECIDED, Floats
 from ..model.predictors import LinearPredictor
 from ..numerics.arrays import fingerprints
 from .block import Block
@@ -26,8 +26,8 @@ class DataSummary:
     count: float = 0.0
     total_weight: float = 0.0
     squared_weight: float = 0.0
-    chosen: frozenset[int] = frozenset()
-    """The choices that occur."""
+    undecided: float = 0.0
+    """The part of `count` with no response by the deadline."""
     earliest: float = np.inf
     latest: float = 0.0
     digest: int = 0
@@ -50,7 +50,7 @@ class DataSummary:
             count=float(block.count.sum()),
             total_weight=total,
             squared_weight=total if weight is None else float(block.row_weight @ weight),
-            chosen=frozenset(np.flatnonzero(np.bincount(block.choice[block.choice >= 0])).tolist()),
+            undecided=float(block.count[block.choice == UNDECIDED].sum()),
             earliest=float(block.time.min()),
             latest=float(block.time.max()),
             digest=int(outcomes @ np.ceil(block.count).astype(np.uint64)),
@@ -69,7 +69,7 @@ class DataSummary:
             count=self.count + other.count,
             total_weight=self.total_weight + other.total_weight,
             squared_weight=self.squared_weight + other.squared_weight,
-            chosen=self.chosen | other.chosen,
+            undecided=self.undecided + other.undecided,
             earliest=min(self.earliest, other.earliest),
             latest=max(self.latest, other.latest),
             digest=(self.digest + other.digest) % 2**64,
@@ -89,12 +89,11 @@ class DataSummary:
     def require_estimable(self, predictor: LinearPredictor) -> None:
         if not self.total_weight:
             raise no_usable_rows(self.left_out)
-        for choice, name in ((UPPER, "upper"), (LOWER, "lower")):
-            if choice not in self.chosen:
-                raise DataError(
-                    f"Only one choice is present: none of the {self.rows:,} usable rows has the "
-                    f"{name} choice in the column {predictor.model.choice!r}. A fit needs both."
-                )
+        if self.undecided == self.count:
+            raise DataError(
+                f"None of the {self.rows:,} usable rows holds a response by the deadline of "
+                f"{predictor.model.deadline:g} s. Check the deadline, and the unit of the times."
+            )
         for name in filter(self.ranges.__contains__, predictor.slices):
             self._require_varied(name, predictor.terms[name])
         if self.count <= (size := len(predictor.names)):

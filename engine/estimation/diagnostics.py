@@ -40,13 +40,15 @@ class Diagnosis:
     """Which estimates get no standard error."""
     notes: list[Note]
 
-    def weakly_identified(self, objective: Objective) -> bool:
+    def weakly_identified(self, objective: Objective, among: Mask) -> bool:
         """Whether a parameter under a link is known only roughly.
 
         One that has come close to zero has next to no slope on its log scale, and may be stuck.
         """
         variances = np.diag(self.bread) / objective.per_weight
-        return bool((objective.has_link & (self.unsure | (variances > _WEAK_VARIANCE))).any())
+        return bool(
+            (among & objective.has_link & (self.unsure | (variances > _WEAK_VARIANCE))).any()
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
 from statistics import NormalDist
@@ -41,7 +41,7 @@ class Estimates:
 
     @property
     def model(self) -> Model:
-        """The model that was fitted."""
+        """The model that was fitted, with any window or contaminants that the fit gave it."""
         return self.record.model
 
     @property
@@ -53,6 +53,16 @@ class Estimates:
     def status(self) -> Status:
         """How the fit ended, as a string such as "converged" or "runs_off"."""
         return self.record.status
+
+    @property
+    def adequacy(self) -> dict[str, Any]:
+        """Whether the model reproduces its data: a `verdict`, and the `worst` cells."""
+        return asdict(self.record.adequacy)
+
+    @property
+    def contaminants(self) -> dict[str, Any]:
+        """The contaminants that were `added`, their `gain`, and the estimates `as_written`."""
+        return asdict(self.record.contaminants)
 
     @property
     def notes(self) -> list[str]:

@@ -2,6 +2,9 @@
 
 import platform
 import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numba
 import numpy as np
@@ -9,21 +12,36 @@ import scipy
 
 from ... import __version__
 from ...data_schema.encoding.encoder import Encoder
-from ...data_schema.errors import DataError
-from ...data_schema.fit_file import Estimate, FitRecord, Note, SavedDesign, Status
+from ...data_schema.errors import DataError, DDMError
+from ...data_schema.fit_file import (
+    UNCHECKED,
+    Adequacy,
+    Contamination,
+    Estimate,
+    FitRecord,
+    Note,
+    SavedDesign,
+    Status,
+)
 from ...data_schema.io.sources import Source
-from ...data_schema.rows import Floats
-from ...data_schema.spec.model import Model
+from ...data_schema.names import shown
+from ...data_schema.rows import UNDECIDED, Floats
+from ...data_schema.spec.model import Model, within
 from ..data.oversample import SamplePlan, gather_sample
 from ..data.reader import BlockReader
 from ..data.scan import gather
 from ..data.shards import gather_on
+from ..likelihood.specified import Specified
 from ..model.predictors import Scaling
+from ..numerics.arrays import every_nth
 from ..runtime import progress
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.dask import DaskCluster
 from ..runtime.device import Device
+from .adequacy import assess
 from .bootstrap import DRAWS, bootstrap_covariance, workers_for
+from .contamination import Candidate, Chooser
+from .covariance import analytic_covariance, with_rows_where_blind
 from .diagnostics import Estimation, status_of
 from .influence import dominant_rows
 from .information import condition_number
@@ -34,17 +52,18 @@ from .path_check import Check, path_check
 from .problem import Problem
 from .simulated_mle import simulated_mle
 
-_FEW_CLUSTERS = 30
-"""Below this, clustered errors are known to be too small."""
+_ENOUGH_TO_COMPARE = 30
+"""Distinct values from which a covariate's order can be told to be that of the times."""
 
 
 def fit_rows(
-    source: Source, model: Model, options: FitOptions, device: Device, dask: DaskCluster | None
+    source: Source, written: Model, options: FitOptions, device: Device, dask: DaskCluster | None
 ) -> FitRecord:
+    """The record's model is the `written` one, with all that the data showed it to need."""
     started, notes = time.perf_counter(), list[Note]()
     progress.stage("Reading")
-    reader = BlockReader(Encoder.learn(source, model), options.budget)
-    bootstraps = (kind := options.error_kind(model)) == "bootstrap"
+    reader = BlockReader(Encoder.for_fit(source, written), options.budget)
+    bootstraps = (kind := options.error_kind(written)) == "bootstrap"
     if options.sample:
         plan = SamplePlan(options.sample, options.upper_share, options.seed)
         rows = gather_sample(source, reader, plan, device, notes)
@@ -54,21 +73,28 @@ def fit_rows(
         rows = gather(source, reader, device)
     problem = Problem(*rows, device, options.optimizer)
     summary, slow = problem.data.summary, options.method == "simulated" or bootstraps
-    job = (model, options.portable, summary, __version__)
+    job = (written, options.portable, summary, __version__)
     checkpoint = Checkpoint(options.checkpoint, *job) if slow else Checkpoint(None)
-
-    if options.method == "simulated":
-        found = simulated_mle(problem, options, checkpoint)
-    else:
-        found = by_lemma1(problem) if options.method == "lemma1" else exact_mle(problem)
+    notes += _amendments(written, reader.encoder.model)
+    _refuse_copied_time(problem)
+    judge = partial(_adequacy, source, device)
+    chooser = Chooser(reader.encoder, problem, lambda fitted: judge(fitted).verdict == "good")
+    fitted, contamination, remarks = _estimate(chooser, options, checkpoint)
+    encoder, problem, found = fitted.encoder, fitted.problem, fitted.found
+    notes += [*found.diagnosis.notes, *remarks]
     if bootstraps and found.converged:
         workers, draws = workers_for(problem.storage, device, dask), options.bootstrap or DRAWS
         covariance, remarks = bootstrap_covariance(found, draws, options.seed, workers, checkpoint)
     else:
-        kind, covariance, remarks = _analytic_covariance(found, kind)
-    check, findings = _examine(problem, found, options)
-    notes += [*found.diagnosis.notes, *remarks, *findings]
+        kind, covariance, remarks = analytic_covariance(found, kind)
+    notes += remarks
+    if written.cluster and kind in ("cluster", "bootstrap"):
+        covariance, remarks = with_rows_where_blind(found, covariance, problem.data.scaling)
+        notes += remarks
+    check, remarks = _check_paths(problem, found, options)
+    notes += remarks
     estimates, shown = _as_shown(found, covariance, problem.data.scaling)
+    adequacy = judge(fitted) if status_of(notes).converged else UNCHECKED
     checkpoint.remove()
 
     status, (_, sums, distance) = status_of(notes), found.optimum
@@ -89,7 +115,7 @@ def fit_rows(
         estimates=estimates,
         covariance_kind=kind,
         covariance=shown.tolist(),
-        weighted=options.weighted(model),
+        weighted=options.weighted(written),
         latest_time=summary.latest,
         data_digest=f"{summary.digest:016x}",
         simulated_example=False,
@@ -99,43 +125,92 @@ def fit_rows(
         note_codes=[str(note.code) for note in notes],
         simulation={name: np.asarray(x).item() for name, x in found.simulation.items()},
         check=check,
-        model=model,
-        design=SavedDesign.of(reader.encoder),
+        model=encoder.model,
+        design=SavedDesign.of(encoder),
+        undecided=summary.undecided,
+        median_time=problem.typical_time,
+        contaminants=contamination,
+        adequacy=adequacy,
     )
 
 
-def _analytic_covariance(found: Estimation, kind: str) -> tuple[str, Floats, list[Note]]:
-    """The kind that was really computed, and the covariance of the scaled coefficients."""
-    bread, sums, notes = found.diagnosis.bread, found.optimum.sums, []
-    if kind == "bootstrap":
-        kind = "cluster" if sums.clusters else "sandwich"
-        text = f"A fit that did not converge has no bootstrap, so these are {kind} standard errors."
-        notes.append(Note("no_bootstrap", text))
-    if kind != "cluster":
-        return kind, bread if kind == "hessian" else bread @ sums.meat @ bread.T, notes
-    assert sums.clusters is not None
-    moves = sums.clusters[1] @ bread.T
-    if (count := len(moves)) < 2:
-        raise DataError("Clustered standard errors need at least two clusters, and there is one.")
-    if count < max(_FEW_CLUSTERS, len(bread) + 1):
-        text = f"With only {count} clusters, the standard errors are likely to be too small."
-        notes.append(Note("few_clusters", text))
-    return kind, moves.T @ moves * count / (count - 1), notes
+def _amendments(written: Model, model: Model) -> list[Note]:
+    """What the filter and the outcomes changed in how rows are taken to be recorded."""
+    notes = []
+    if model.window != written.window:
+        text = f"where keeps the responses {within(model)}, so that is the model's window."
+        notes.append(Note("window_from_filter", text))
+    if model.deadline != written.deadline:
+        text = (
+            "Responses pile up at the deadline, as timeouts do that were given a choice. So all "
+            f"rows after {model.deadline:g} s count as undecided."
+        )
+        notes.append(Note("deadline_moved", text))
+    if model.unseen != written.unseen:
+        text = (
+            "No response has the lower choice, so this is fitted as go/no-go data: an undecided "
+            'row may also be a lower choice that was not seen. Otherwise set unseen = "none".'
+        )
+        notes.append(Note("go_no_go", text))
+    return notes
 
 
-def _examine(problem: Problem, found: Estimation, options: FitOptions) -> tuple[Check, list[Note]]:
-    """Look for rows that dominate an exact fit, and check it against simulated paths."""
-    if options.method != "exact":
+def _refuse_copied_time(problem: Problem) -> None:
+    """Stop where a covariate is the response time under another name, or in another unit."""
+    block = problem.data.pilot
+    rows = np.flatnonzero(block.choice != UNDECIDED)
+    rows = rows[every_nth(len(rows), 8 * _ENOUGH_TO_COMPARE)]
+    rows = rows[np.unique(block.time[rows], return_index=True)[1]]
+    for name in problem.predictor.slices.keys() & block.design.keys():
+        changes = np.sign(np.diff(block.design[name][:, block.pattern_of_row[rows]]))
+        in_order = abs(changes.sum(1)) == abs(changes).sum(1)
+        for j in np.flatnonzero(in_order & (abs(changes).sum(1) >= _ENOUGH_TO_COMPARE)):
+            raise DataError(
+                f"The covariate {shown(problem.predictor.terms[name][j])} rises or falls with the "
+                "response time in every row, so it is an outcome. Use only what is known before "
+                "the response."
+            )
+
+
+def _estimate(
+    chooser: Chooser, options: FitOptions, checkpoint: Checkpoint
+) -> tuple[Candidate, Contamination, list[Note]]:
+    """The fit of all rows, by the model with any contaminants that it needs."""
+    encoder, problem, contamination = chooser.encoder, chooser.problem, Contamination()
+    if options.method == "lemma1":
+        return Candidate(encoder, problem, by_lemma1(problem)), contamination, []
+    progress.stage("Searching")
+    if options.method == "exact":
+        pilot, contamination = chooser.choose()
+        whole = replace(pilot, found=exact_mle(pilot.problem, pilot.found))
+        return whole, contamination, dominant_rows(pilot.problem, pilot.rows)
+    start = next(problem.starts())
+    if encoder.model.contaminants == "auto" or encoder.model.is_mixture:
+        # The exact method chooses the contaminants and the mode, which simulation is too rough for.
+        with suppress(DDMError):  # Paths can run some models that are beyond the exact method.
+            pilot, contamination = chooser.choose()
+            encoder, problem = pilot.encoder, pilot.problem
+            start = pilot.found.optimum.theta if encoder.model.is_mixture else start
+    found = simulated_mle(problem, options, start, checkpoint)
+    return Candidate(encoder, problem, found), contamination, []
+
+
+def _adequacy(source: Source, device: Device, fitted: Candidate) -> Adequacy:
+    data = fitted.problem.data
+    beta = data.scaling.matrix @ fitted.found.optimum.theta
+    return assess(source, Specified(fitted.encoder, beta, None, data.summary.latest), device)
+
+
+def _check_paths(
+    problem: Problem, found: Estimation, options: FitOptions
+) -> tuple[Check, list[Note]]:
+    if not (options.method == "exact" and options.check and found.converged):
         return {}, []
-    notes = dominant_rows(problem, found.optimum.theta)
-    if not (options.check and found.converged):
-        return {}, notes
     progress.stage("Checking against simulated paths")
-    check = path_check(problem, found.optimum.theta, options.seed)
-    if not check["agrees"]:
-        text = "Simulated paths do not confirm the exact likelihood: do not trust this fit."
-        notes.append(Note(Status.CHECK_FAILED, text))
-    return check, notes
+    if (check := path_check(problem, found.optimum.theta, options.seed))["agrees"]:
+        return check, []
+    text = "Simulated paths do not confirm the exact likelihood: do not trust this fit."
+    return check, [Note(Status.CHECK_FAILED, text)]
 
 
 def _as_shown(

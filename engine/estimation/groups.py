@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ... import __version__
+from ...data_schema.encoding.encoder import refuse_unfit_columns
+from ...data_schema.encoding.selection import refuse_outcomes
 from ...data_schema.encoding.survey import model_expressions, needed_columns
 from ...data_schema.errors import DDMError, DeviceError
 from ...data_schema.fit_file import FitRecord
@@ -20,6 +22,7 @@ from ..runtime import progress
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.device import Device
 from ..runtime.processes import Local, resumable
+from .cells import other_columns
 from .fitting import fit_rows
 from .options import MEMORY, FitOptions
 
@@ -47,6 +50,9 @@ def fit_groups(
     progress.stage("Reading")
     # A misspelt column is one error now, and not one for each group.
     columns = needed_columns(source, model, "required", model_expressions(source, model))
+    refuse_unfit_columns(source, model)
+    refuse_outcomes(model, by, "what groups are made by")
+    columns = list(dict.fromkeys(columns + other_columns(source, model)))
     partition = partitioned(source, by, columns, options.budget)
     with options.open_cluster() as cluster, partition as groups:
         # A run that ran out of memory can go on with a smaller budget.

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from ...data_schema.checks import require_number
 from ...data_schema.errors import ModelError
 from ...data_schema.fit_file import FitRecord
-from ...data_schema.formulas.formula import INTERCEPT
+from ...data_schema.formulas.formula import CONSTANT, INTERCEPT
 from ...data_schema.names import suggestion
 from ...data_schema.rows import EXPOSURE, Floats
 from ...data_schema.spec.model import FIRST_STAGE
-from ...data_schema.spec.parameters import is_positive
+from ...data_schema.spec.parameters import CONTAMINANTS, is_positive
 from ..numerics.linalg import principal_axes
-from .nesting import CONSTANT, combination, is_nested
+from .nesting import combination, is_nested
 
 _SINGULAR = 1e-12
 """An eigenvalue of the estimates' correlations below this is zero."""
@@ -131,8 +131,14 @@ def _obstacle(small: FitRecord, large: FitRecord) -> str | None:
         return "a fit has clusters; use a Wald test"
     if a.step != b.step:
         return "the fits are on different clocks"
-    if (small.data_digest, a.window, a.deadline) != (large.data_digest, b.window, b.deadline):
+    if (small.data_digest, a.recording) != (large.data_digest, b.recording):
         return "the fits are of different rows"
+    added = small.contaminants.added + large.contaminants.added
+    if lacking := [name for name in added if not (name in a.free and name in b.free)]:
+        return (
+            f"{lacking[0]} was added to only one of the fits; "
+            f'give both models {lacking[0]} = "~ 1", or contaminants = "none"'
+        )
     if not (small.converged and large.converged):
         return "a fit did not converge"
     if {small.method, large.method} != {"exact"}:
@@ -152,8 +158,9 @@ def likelihood_ratio(first: FitRecord, second: FitRecord) -> ChiSquareTest:
     if reason := _obstacle(small, large):
         raise ModelError(f"There is no likelihood-ratio test: {reason}.")
     a, b = ({**x.model.parameters, EXPOSURE: x.model.exposure} for x in (small, large))
-    idle = () if small.model.two_stage else FIRST_STAGE
-    differing = [name for name in a if a[name] != b[name] and name not in idle]
+    moot = [] if small.model.two_stage else list(FIRST_STAGE)
+    moot += [x for share, *shapes in CONTAMINANTS if not small.model.uses(share) for x in shapes]
+    differing = [name for name in a if a[name] != b[name] and name not in moot]
     null = ", ".join(f"{k} {a[k]}" if k in small.model.free else f"{k} = {a[k]}" for k in differing)
     statistic = max(2 * (large.log_likelihood - small.log_likelihood), 0.0)
     return ChiSquareTest.of(statistic, rank(large) - rank(small), null)

@@ -1,58 +1,88 @@
-"""Rows that a fit bends around: accidental taps, or a phone left on a table."""
+"""What single rows do to a fit: accidental taps, or a phone left on a table."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...data_schema.fit_file import Note
 from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats
-from ..model.workspace import Workspace
+from ...data_schema.spec.parameters import PARAMETERS
+from ..data.block import Block
+from ..model.parameters import ParameterValues
+from ..model.workspace import Accuracy, Workspace
 from ..numerics import autodiff as ad
 from ..numerics.linalg import whitener
+from .diagnostics import Estimation
 from .problem import Problem
 
 _CHOICES = {LOWER: "lower", UPPER: "upper", UNDECIDED: "undecided"}
 _DOMINANT = 3.0
 """Standard errors by which a row must move the fit to be named."""
-_WILD, _WILD_BY_CHANCE = 0.02, 30
-"""A row is not ordinary if its leverage exceeds 0.02 + 30 k / n, for k parameters and n rows."""
+_WILD, _WILD_BY_CHANCE, _MOST_ORDINARY = 0.02, 30, 0.9
+"""A row is not ordinary if its leverage exceeds 0.02 + 30 k / n, for k parameters and n rows.
+However few the rows, none is ordinary that holds 0.9 of all the information in some direction."""
 _PASSES = 4
 """One wild row can hide the next, so the ordinary rows are sought again without it."""
-_ROWS_PER_PARAMETER = 30
-"""With fewer, every row has a large influence."""
 _SHOWN = 5
+
+
+class RowScores(NamedTuple):
+    """The pilot's rows at an estimate.
+
+    Scores are by parameter and not by coefficient, so an unusual covariate does not count.
+    """
+
+    values: ParameterValues
+    loglik: Floats
+    names: list[str]
+    scores: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, found: Estimation) -> Self:
+        """`found` is an optimum of the pilot, whose workspace this shares."""
+        predictor, law = problem.predictor, problem.observation.exact
+        names = [name for name in predictor.slices if PARAMETERS[name].owner != "mixture"]
+
+        values = predictor.values(problem.data.pilot.design, found.optimum.theta, slopes=True)
+
+        def channels(block: Block, work: Workspace) -> Floats:
+            rows = law.loglik(values, block.outcomes, replace(work, accuracy=Accuracy.ROUGH)).rows
+            return ad.channels(rows, names)
+
+        [table] = found.objective.storage.map(channels)
+        return cls(values, table[0], names, table[1:])
 
 
 def _influence(scores: Floats, weight: Floats) -> Floats:
     """How far each row would move a fit of the ordinary rows, in that fit's standard errors."""
     ordinary = np.ones(len(weight), bool)
+    most = min(_WILD + _WILD_BY_CHANCE * len(scores) / weight.sum(), _MOST_ORDINARY)
     for _ in range(_PASSES):
         basis = whitener(scores * (weight * ordinary) @ scores.T)
         distance = np.linalg.norm(basis.T @ scores, axis=0)
-        wild = ordinary & (distance**2 > _WILD + _WILD_BY_CHANCE * len(scores) / weight.sum())
-        if not wild.any():
+        if not (wild := ordinary & (distance**2 > most)).any():
             break
         ordinary &= ~wild
     return np.asarray(distance)
 
 
-def dominant_rows(problem: Problem, theta: Floats) -> list[Note]:
-    """A note on such rows. Scores are by parameter, so an unusual covariate does not count."""
-    predictor, block, n = problem.predictor, problem.data.pilot, problem.data.summary.effective_n
+def dominant_rows(problem: Problem, rows: RowScores) -> list[Note]:
+    """A note on the rows that a fit bends around."""
+    block, n = problem.data.pilot, problem.data.summary.effective_n
     # Where the density sets in sharply, it is right that the earliest rows settle ndt.
-    names = [name for name in predictor.slices if not (problem.observation.onset and name == "ndt")]
-    few = n < _ROWS_PER_PARAMETER * len(predictor.slices)
-    if predictor.model.uses("lapse") or few or not names:
+    judged = [not (problem.observation.onset and name == "ndt") for name in rows.names]
+    if not any(judged):
         return []
-    values, work = predictor.values(block.design, theta, slopes=True), Workspace(problem.device)
-    loglik = problem.observation.exact.loglik(values, block.outcomes, work).rows
-    influence = _influence(ad.channels(loglik, names)[1:], block.count * n / block.count.sum())
-    if not len(rows := np.flatnonzero(influence > _DOMINANT)):
+    influence = _influence(rows.scores[judged], block.count * n / block.count.sum())
+    if not len(found := np.flatnonzero(influence > _DOMINANT)):
         return []
     shown = ", ".join(
         f"row {block.row[i] + 1:,} ({_CHOICES[block.choice[i]]}, {block.time[i]:.4g} s)"
-        for i in rows[np.argsort(-influence[rows])][:_SHOWN]
+        for i in found[np.argsort(-influence[found])][:_SHOWN]
     )
     text = (
-        f"A few rows dominate the fit: {shown}{', and others' if len(rows) > _SHOWN else ''}. If "
-        'they are accidents, add lapse = "~ 1", or leave them out with where or a window.'
+        f"A few rows dominate the fit: {shown}{', and others' if len(found) > _SHOWN else ''}. If "
+        'they are accidents, add guess = "~ 1" or idle = "~ 1", or leave them out with a window.'
     )
     return [Note("dominant_rows", text)]

@@ -1,18 +1,21 @@
 """The maximum of the exact likelihood, from as many starts as it takes to trust it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.fit_file import Note
 from ...data_schema.rows import Floats
+from ...data_schema.spec.parameters import CONTAMINANTS
 from ..likelihood.objective import Order, Sums
 from ..model.workspace import Accuracy
 from ..numerics.arithmetic import InfeasibleError
-from ..runtime import progress
 from .diagnostics import Estimation, diagnose
 from .information import cap_information, misfit
+from .onset_modes import starts_along_ndt
 from .optimize import Optimum, maximize
 from .problem import FINAL, Fenced, Problem
 
@@ -22,6 +25,8 @@ max(0.3, 0.01 sqrt(n)) standard errors. One at the usual accuracy then goes on t
 _USUAL = 0.05
 _SAME_HEIGHT, _HIGHER = 0.01, 1.0
 """A gain of under 0.01 in log-likelihood over a known optimum is none. One over 1 gets a note."""
+_MAX_WALKS = 6
+"""After a walk along ndt has led to a higher mode, another begins from there."""
 _PARABOLA_ERROR, _PARABOLA_DEPTH = 0.4, 0.025
 """A point is on the slopes of a known optimum if that optimum's parabola predicts its value and
 slope to within 40%, and it lies less than 0.025 for each row below the top."""
@@ -35,8 +40,10 @@ def _on_slopes_of(known: Optimum, theta: Floats, sums: Sums, total_weight: float
     return bool(near and max(map(abs, errors)) < _PARABOLA_ERROR * drop)
 
 
-def _ascend(objective: Fenced, theta: Floats, method: str, known: list[Optimum]) -> Floats | None:
-    """A point near an optimum, or None if that is no better than one that is known."""
+def _ascend(
+    objective: Fenced, theta: Floats, method: str, known: list[Optimum], floor: float
+) -> Floats | None:
+    """A point near an optimum, or None if that is no better than the floor or one that is known."""
 
     def retraces(theta: Floats, sums: Sums) -> bool:
         return any(_on_slopes_of(each, theta, sums, objective.total_weight) for each in known)
@@ -47,8 +54,9 @@ def _ascend(objective: Fenced, theta: Floats, method: str, known: list[Optimum])
     rough = max(_ROUGH, _ROUGH_PER_ROW * np.sqrt(objective.effective_n))
     for accuracy, tolerance in ((Accuracy.ROUGH, rough), (Accuracy.USUAL, _USUAL)):
         target = replace(objective, accuracy=accuracy)
-        theta, sums, _ = maximize(target, theta, tolerance, method, stop=stop)
-        if retraces(theta, sums):
+        theta, sums, distance = maximize(target, theta, tolerance, method, stop=stop)
+        reachable = sums.value + (_HIGHER + distance**2) / objective.per_weight
+        if retraces(theta, sums) or objective.without_prior(reachable, theta) < floor:
             return None
     if not known:
         return theta
@@ -61,34 +69,74 @@ def _diagnosed(problem: Problem, objective: Fenced, optimum: Optimum) -> Estimat
     if problem.observation.onset:  # Where the density sets in sharply, one row bends the Hessian.
         optimum = optimum._replace(sums=cap_information(optimum.sums))
     diagnosis = diagnose(objective, optimum, problem.data)
-    return Estimation(objective, optimum, diagnosis, optimum.sums.value)
+    value = objective.without_prior(optimum.sums.value, optimum.theta)
+    return Estimation(objective, optimum, diagnosis, value)
 
 
-def _needs_no_restart(found: Estimation) -> bool:
+def _needs_no_restart(problem: Problem, found: Estimation) -> bool:
+    """Contaminants are few, so that their parameters are always known only roughly."""
     poor = misfit(found.optimum.sums, found.objective.effective_n)
-    return found.converged and not (poor or found.diagnosis.weakly_identified(found.objective))
+    among = ~np.isin(problem.predictor.owners, CONTAMINANTS)
+    weak = found.diagnosis.weakly_identified(found.objective, among)
+    return found.converged and not (poor or weak)
 
 
-def _best_of_starts(problem: Problem) -> Estimation:
-    """Search from the likeliest start. If that ends badly, or the model fits poorly, try others."""
-    objective, failure = problem.pilot(), None
-    found: list[Estimation] = []
-    always = 2 if problem.predictor.model.initial else 1
-    for tried, start in enumerate(problem.starts(), 1):
-        known = [each.optimum for each in found if each.converged]
+class _Search:
+    """The optima of the pilot's likelihood that have been found so far."""
+
+    def __init__(self, problem: Problem, floor: float) -> None:
+        self.problem, self.objective, self.floor = problem, problem.pilot(), floor
+        self.found: list[Estimation] = []
+        self.failure: Exception | None = None
+
+    def start_from(self, start: Floats) -> None:
+        problem, objective = self.problem, self.objective
+        known = [each.optimum for each in self.found if each.converged]
         try:
-            if (theta := _ascend(objective, start, problem.optimizer, known)) is not None:
-                found.append(_diagnosed(problem, objective, objective.refined(theta)))
+            if (
+                theta := _ascend(objective, start, problem.optimizer, known, self.floor)
+            ) is not None:
+                self.found.append(_diagnosed(problem, objective, objective.refined(theta)))
         except InfeasibleError as error:
-            failure = failure or error
-        if tried == always and len(found) == 1 and _needs_no_restart(found[0]):
+            self.failure = self.failure or error
+
+    @property
+    def best(self) -> Estimation:
+        if not self.found:
+            raise _no_start(self.problem, self.failure)
+        return max(self.found, key=lambda each: (each.converged, each.optimum.sums.value))
+
+    def walk_along_ndt(self) -> None:
+        for _ in range(_MAX_WALKS):
+            best = self.best
+            for start in starts_along_ndt(self.problem, self.objective, best.optimum):
+                self.start_from(start)
+            if self.best is best:
+                break
+
+
+def quick_mle(problem: Problem, guesses: Sequence[Floats], floor: float) -> Estimation | None:
+    """The best optimum from any `guesses` and the likeliest start, if one is above the floor."""
+    search = _Search(problem, floor)
+    for start in [*guesses, next(problem.starts())]:
+        search.start_from(start)
+    return search.best if search.found else None
+
+
+def pilot_mle(problem: Problem, guesses: Sequence[Floats] = ()) -> Estimation:
+    """Search from any `guesses` and from the likeliest start. If they disagree or end badly, or the
+    model fits poorly, try other starts. In a mixture, try other modes along ndt too."""
+    search = _Search(problem, -np.inf)
+    always = len(guesses) + (2 if problem.predictor.model.initial else 1)
+    for tried, start in enumerate(chain(guesses, problem.starts()), 1):
+        search.start_from(start)
+        if tried == always and len(search.found) == 1 and _needs_no_restart(problem, search.best):
             break
-    if not found:
-        raise _no_start(problem, failure)
-    best = max(found, key=lambda each: (each.converged, each.log_likelihood))
+    search.walk_along_ndt()
+    found, best = search.found, search.best
     rivals = [x for x in found if x.optimum.sums.in_window > best.optimum.sums.in_window / 2]
     shortfall = max(x.log_likelihood for x in rivals) - best.log_likelihood
-    if shortfall * objective.per_weight > _HIGHER:
+    if shortfall * search.objective.per_weight > _HIGHER:
         text = "This is a local optimum: another start rose higher, but never settled."
         best.diagnosis.notes.append(Note("local_optimum", text))
     return best
@@ -96,15 +144,14 @@ def _best_of_starts(problem: Problem) -> Estimation:
 
 def _no_start(problem: Problem, failure: Exception | None) -> Exception:
     model, text = problem.predictor.model, f"The search cannot start: {failure}."
-    if model.uses("ndt") and not model.uses("lapse") and "ndt" not in model.free:
+    if model.uses("ndt") and not model.is_mixture and "ndt" not in model.free:
         text += f" The earliest time is {problem.data.summary.earliest:g} s;"
-        return DataError(f'{text} if that is below ndt, lower ndt or add lapse = "~ 1".')
+        return DataError(f'{text} if that is below ndt, lower ndt or add guess = "~ 1".')
     return ModelError(f"{text} Check the fixed values, the step and the time unit.")
 
 
-def exact_mle(problem: Problem) -> Estimation:
-    progress.stage("Searching")
-    found = _best_of_starts(problem)
+def exact_mle(problem: Problem, found: Estimation) -> Estimation:
+    """From the pilot's optimum to that of all the rows."""
     if problem.data.whole:
         return found
     whole = _diagnosed(problem, problem.full(), problem.extend(found.optimum, None, FINAL))

@@ -7,6 +7,7 @@ import numpy as np
 from ...data_schema.errors import ModelError
 from ...data_schema.rows import UPPER, Floats
 from ...data_schema.spec.model import Model
+from ...data_schema.spec.recording import Recording
 from ..data.block import Block
 from ..families.diffusion.start_values import lemma1
 from ..likelihood.objective import Order, Sums, by_cluster
@@ -19,10 +20,15 @@ from .problem import Problem
 def require_simple(model: Model) -> None:
     simple = Model().parameters | {"sigma1": model.parameters["sigma1"]}
     fixed_noise = isinstance(simple["sigma1"], float)
-    if model.parameters != simple or not fixed_noise or model.step or model.limit:
+    if (
+        model.parameters != simple
+        or not fixed_noise
+        or model.step
+        or model.recording != Recording()
+    ):
         raise ModelError(
             'Lemma 1 estimates only the model "simple": mu1 and bound, without covariates, '
-            "in continuous time, and with no window or deadline."
+            "in continuous time, and with no window, deadline or resolution."
         )
 
 
@@ -46,6 +52,7 @@ def _deviations(means: Floats, block: Block, _: Workspace) -> Sums:
 def by_lemma1(problem: Problem) -> Estimation:
     """The covariance is the moments' own, carried over by the delta method."""
     objective, predictor = problem.full(), problem.predictor
+    require_simple(predictor.model)  # Its filter may have become a window.
     means = np.sum(list(problem.storage.map(_total)), axis=0) / objective.total_weight
 
     def theta(moments: Floats) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.formulas.design import Design, level_key
 from ...data_schema.formulas.expression import moments_key
-from ...data_schema.formulas.formula import INTERCEPT, DesignColumn
+from ...data_schema.formulas.formula import CONSTANT, DesignColumn
 from ...data_schema.formulas.syntax import parse
 from ...data_schema.io.columns import as_number
 from ...data_schema.names import fold
@@ -29,7 +29,6 @@ _Factors = dict[str, list[str]]
 _ONE: _Monomial = frozenset()
 _EXACT = 1e-8
 """What a least-squares fit may leave over by rounding alone."""
-CONSTANT = DesignColumn(INTERCEPT, ())
 
 
 def _indicator(name: str, level: str, levels: list[str]) -> _Polynomial:

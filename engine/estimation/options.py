@@ -27,6 +27,8 @@ class FitOptions(MethodOptions):
 
     Parameters
     ----------
+    contaminants
+        "auto" or "none", in place of the model's own.
     optimizer
         "bfgs" or "nelder-mead".
     se
@@ -48,6 +50,7 @@ class FitOptions(MethodOptions):
         The address of a Dask cluster, or a `Client`, to spread the work over.
     """
 
+    contaminants: str | None = None
     optimizer: str = "bfgs"
     se: str = "auto"
     bootstrap: int | None = None

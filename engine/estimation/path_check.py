@@ -34,7 +34,7 @@ def _exact_masses(users: ParameterValues, bins: Bins, device: Device) -> Floats:
     times = (np.arange(bins.count)[:, None] + nodes).ravel() * bins.width
     user, choice, at = np.indices((users.n, family.choices, len(times))).reshape(3, -1)
     rows = Outcomes(user, choice.astype(np.int8), times[at])
-    logs = Delayed(family, 0.0).log_density(users.without("lapse"), rows, Workspace(device)).value
+    logs = Delayed(family, 0.0).log_density(users.without("mixture"), rows, Workspace(device)).value
     masses = np.exp(logs).reshape(users.n, family.choices, bins.count, -1) @ weights * bins.width
     return np.pad(masses, ((0, 0), (0, 0), (1, 1))).reshape(users.n, -1)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from ...data_schema.rows import Floats
 from ..data.scan import Scanned
 from ..data.storage import InMemory, Storage
@@ -16,6 +18,7 @@ from ..numerics.arithmetic import InfeasibleError
 from ..observation.outcomes import OutcomeModel
 from ..observation.scheme import Observation
 from ..runtime.device import Device
+from .contaminant_prior import ContaminantPrior
 from .information import misfit
 from .optimize import Optimum, maximize, refine
 from .starting import starts
@@ -29,6 +32,8 @@ _FINAL_OF_MANY_BLOCKS = 3e-7
 _NEAR = 0.03
 """Standard errors from the optimum, within which one Hessian serves to the end."""
 
+_MEDIANS_PER_DOUBLING = 4
+
 Penalty = Callable[[Floats], tuple[float, Floats]]
 
 
@@ -38,16 +43,38 @@ class Fenced(Objective):
 
     penalty: Penalty | None = None
     """Taken off the mean log-likelihood, with its gradient."""
+    prior: ContaminantPrior | None = None
 
     def __call__(self, theta: Floats, order: Order) -> Sums:
         sums, weight = super().__call__(theta, order), self.total_weight
         if sums.in_window < FEW_DECIDE / 2 * weight:
             raise InfeasibleError("almost nobody would decide within the window")
+        if self.prior:
+            sums = self._with_prior(sums, theta)
         if self.penalty is None:
             return sums
         cost, slope = self.penalty(theta)
         value, gradient = sums.value - cost * weight, sums.gradient - slope * weight
         return sums._replace(value=value, gradient=gradient)
+
+    def _with_prior(self, sums: Sums, theta: Floats) -> Sums:
+        assert self.prior is not None
+        (cost, slope, bend), scale = self.prior.cost(theta, self.effective_n), 1 / self.per_weight
+
+        def bent(curvature: Floats) -> Floats:
+            return curvature + np.diag(scale * bend) if len(curvature) else curvature
+
+        return sums._replace(
+            value=sums.value - scale * cost,
+            gradient=sums.gradient - scale * slope,
+            tempered_outer=bent(sums.tempered_outer),
+            information=bent(sums.information),
+        )
+
+    def without_prior(self, value: float, theta: Floats) -> float:
+        """The log-likelihood, given this objective's value."""
+        cost = self.prior.cost(theta, self.effective_n)[0] if self.prior else 0.0
+        return value + cost / self.per_weight
 
     def few_decide(self, sums: Sums) -> bool:
         return sums.in_window < FEW_DECIDE * self.total_weight
@@ -74,15 +101,27 @@ class Problem:
     def full(self, law: OutcomeModel | None = None) -> Fenced:
         """The likelihood of all the rows, by default the exact one."""
         units, summary = RowSum(self.predictor, law or self.observation.exact), self.data.summary
-        return Fenced(self.storage, units, summary.total_weight, summary.effective_n)
+        # Rounded, the median is the same whichever rows the pilot holds.
+        median = 2 ** (
+            np.rint(_MEDIANS_PER_DOUBLING * np.log2(self.typical_time)) / _MEDIANS_PER_DOUBLING
+        )
+        prior = ContaminantPrior.of(self.predictor, median)
+        return Fenced(self.storage, units, summary.total_weight, summary.effective_n, prior=prior)
 
     def pilot(self, law: OutcomeModel | None = None) -> Fenced:
         """The pilot sample's likelihood, with a workspace of its own."""
         full, block = self.full(law), self.data.pilot
         weight, storage = float(block.row_weight.sum()), InMemory.of([block], self.device)
-        return Fenced(storage, full.units, weight, weight * full.per_weight)
+        return replace(
+            full, storage=storage, total_weight=weight, effective_n=weight * full.per_weight
+        )
 
-    @property
+    def with_predictor(self, predictor: LinearPredictor) -> "Problem":
+        """The same rows, for a model that differs only in parameters that have no covariates."""
+        scaling = replace(self.data.scaling, predictor=predictor)
+        return replace(self, data=replace(self.data, scaling=scaling))
+
+    @cached_property
     def typical_time(self) -> float:
         return float(self.data.pilot.time_quantiles([0.5])[0])
 

@@ -99,13 +99,13 @@ def _region_penalty(centre: Floats, metric: Floats) -> Penalty:
 
 
 def _rounds(
-    problem: Problem, plan: Simulation, count: int | None, checkpoint: Checkpoint
+    problem: Problem, plan: Simulation, count: int | None, start: Floats, checkpoint: Checkpoint
 ) -> tuple[_State, Smoothed, bool]:
     """The last state and local model, and whether the optimum lies well within its region.
 
     `count` is that of the users, or None for every row.
     """
-    state = _State(**checkpoint.read("rounds") or {"theta": next(problem.starts()).tolist()})
+    state = _State(**checkpoint.read("rounds") or {"theta": start.tolist()})
     block, n = problem.data.pilot, problem.pilot().effective_n
     weight = block.by_pattern(block.row_weight)
     while True:
@@ -170,12 +170,15 @@ def _final_value(
     times = Smoothed.around(users, {}, plan._replace(paths=paths, seed=seed), FINE)
     shifts = _under_resampling(problem, times, theta, Order.VALUE, [seed], _VALUE_RESAMPLES)[:, 0]
     facts = {"total_paths": paths * users.n, "log_likelihood_mc_se": float(shifts.std(ddof=1))}
-    return problem.full(times.law)(theta, Order.VALUE).value, facts
+    objective = problem.full(times.law)
+    return objective.without_prior(objective(theta, Order.VALUE).value, theta), facts
 
 
-def simulated_mle(problem: Problem, options: MethodOptions, checkpoint: Checkpoint) -> Estimation:
+def simulated_mle(
+    problem: Problem, options: MethodOptions, start: Floats, checkpoint: Checkpoint
+) -> Estimation:
     plan, count = _planned(problem, options), options.representatives
-    state, times, inside = _rounds(problem, plan, count, checkpoint)
+    state, times, inside = _rounds(problem, plan, count, start, checkpoint)
     progress.stage("Standard errors")
     theta, pilot = np.array(state.theta), problem.pilot(times.law)
     objective = problem.full(times.law)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...data_schema.errors import ModelError
 from ...data_schema.rows import UNDECIDED, Choices, Floats, Ints, step_of
+from ...data_schema.spec.recording import ON_EDGE
 from ...kernels.paths.jobs import Paths
 from ...kernels.paths.path import NEVER
 from ..model.parameters import ParameterValues
@@ -37,8 +38,10 @@ class Bins:
 
     @classmethod
     def covering(cls, observation: Observation, typical: float, latest: float) -> "Bins":
-        """Bins up to the window or deadline, or else up to about `latest`."""
+        """Bins up to the deadline or window, or else up to about `latest`."""
         width, limit = observation.family.step, observation.model.limit
+        if limit and not observation.model.deadline and limit > _LONGEST * typical:
+            limit = None  # So wide a window hides nothing that paths could show.
         horizon = limit or min(latest, _LONGEST * typical)
         if not width:
             wanted = max(typical / _BINS_PER_TYPICAL, horizon / _CONTINUOUS_BINS)
@@ -80,6 +83,19 @@ class Bins:
         bins = step_of(time, self.width)
         late = (choice == UNDECIDED) | (bins > self.count)
         return np.where(late, self.later, choice.astype(np.int64) * (self.count + 2) + bins)
+
+    def between(self, after: float, until: float | None) -> tuple[Floats, Floats]:
+        """For each cell of one choice: its share that lies in this stretch, and that part's time.
+
+        The first and the last cell, which are no bins, have no share.
+        """
+        ends = np.arange(self.count + 2) * self.width
+        low, high = (np.clip(x, ends - self.width, ends) for x in (after, until or np.inf))
+        share, times = np.clip((high - low) / self.width, 0, 1), (low + high) / 2
+        if self.observation.family.step:
+            share, times = np.ceil(share - ON_EDGE), ends
+        share[[0, -1]] = 0.0
+        return share, times
 
     def log_share(self, time: Floats) -> Floats:
         """What turns the log probability of a decision's cell into its log mass.

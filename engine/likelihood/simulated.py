@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data_schema.rows import Floats, Ints
+from ...data_schema.spec.recording import ON_EDGE
 from ..model.interpolation import Asked, Request
 from ..model.parameters import ParameterValues
 from ..model.workspace import Workspace
@@ -20,7 +21,7 @@ from ..numerics.autodiff import Dual
 from ..observation.outcomes import Chances, OutcomeModel, Outcomes
 from ..observation.response_times import ResponseTimes
 from ..runtime import progress
-from .histograms import CHUNK_CELLS, IMMEDIATE, LATER, TIMED, Bins, Simulation, pooled
+from .histograms import CHUNK_CELLS, IMMEDIATE, LATER, Bins, Simulation, pooled
 from .regression import Polynomial
 from .representatives import coordinates, scattered
 
@@ -73,6 +74,10 @@ class Smoothed(ResponseTimes):
     def law(self) -> OutcomeModel:
         return self.bins.observation.of(self)
 
+    @property
+    def tick(self) -> float:
+        return self.bins.width
+
     def tolerance(self, work: Workspace) -> float:
         return _TOLERANCE
 
@@ -108,12 +113,11 @@ class Smoothed(ResponseTimes):
         seconds[LATER] = 2 * max(bins.observation.span - bins.count * bins.width, bins.width)
         return pool, np.log((self.family.step or 1.0) / seconds)[pool]
 
-    def log_within(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
-        """The bins end at the limit."""
-        return ad.log_sum(self._log_pools(values)[TIMED], 0)
-
     def log_survival(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
-        return self._log_pools(values)[LATER]
+        later = self._log_pools(values)[LATER]
+        if limit > (self.bins.count - ON_EDGE) * self.bins.width:
+            return later
+        return ad.log_add(later, self.between(values, limit, None, work).log_total)
 
     def log_immediate(self, values: ParameterValues) -> Dual | None:
         return None if self.family.step else self._log_pools(values)[IMMEDIATE].linear(np.transpose)
@@ -121,14 +125,8 @@ class Smoothed(ResponseTimes):
     def between(
         self, values: ParameterValues, after: float, until: float | None, work: Workspace
     ) -> Chances:
-        bins = self.bins
-        ends = np.arange(bins.count + 2) * bins.width
-        if self.family.step:
-            share, times = ends > after + 1e-9, ends
-        else:
-            share = np.clip((ends - after) / bins.width, 0, 1)
-            times = ends - share * bins.width / 2
-        weights = np.kron(np.eye(2), share * (ends < ends[-1])) * np.exp(self.within)
+        share, times = self.bins.between(after, until)
+        weights = np.kron(np.eye(2), share) * np.exp(self.within)
         chances = ad.exp(self._log_pools(values))
         mass = ad.clip(chances.linear(lambda x: (pooled(weights, self.pools) @ x).T), 1e-300)
         time = chances.linear(lambda x: (pooled(weights * np.tile(times, 2), self.pools) @ x).T)

@@ -6,7 +6,8 @@ derivative has a fixed SIMD lane. Here derivatives go by name, and only those in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -91,10 +92,18 @@ def exp(x: Dual) -> Dual:
     return x.chain(value, value)
 
 
+def expm1(x: Dual) -> Dual:
+    return x.chain(np.expm1(x.value), np.exp(x.value) if x.slopes else 0.0)
+
+
 def log(x: Dual) -> Dual:
     """A value of zero or less gives -inf, with no slope."""
     inverse = np.where(x.value > 0, 1 / x.value, 0.0) if x.slopes else 0.0
     return x.chain(np.log(np.maximum(x.value, 0.0)), inverse)
+
+
+def log1p(x: Dual) -> Dual:
+    return x.chain(np.log1p(x.value), 1 / (1 + x.value))
 
 
 def tanh(x: Dual) -> Dual:
@@ -134,19 +143,30 @@ def log_sum(x: Dual, axis: int) -> Dual:
     return log(exp(x - top).sum(axis)) + Dual(top.squeeze(axis))
 
 
-def log_add(a: Dual, b: Dual) -> Dual:
-    """log(exp(a) + exp(b))."""
-    top = np.maximum(np.maximum(a.value, b.value), -1e300)
-    return log(exp(a - top) + exp(b - top)) + top
+def log_add(*terms: Dual) -> Dual:
+    """log(exp(a) + exp(b) + ...)."""
+    top = reduce(np.maximum, (x.value for x in terms), np.full((), -1e300))
+    sizes = [np.exp(x.value - top) for x in terms]
+    total = reduce(np.add, sizes)
+    shares = [size / np.maximum(total, 1e-300) for size in sizes]
+    return compose(np.log(total) + top, shares, terms)
 
 
-def compose(value: Any, partials: Floats, arguments: Sequence[Dual]) -> Dual:
+def compose(value: Any, partials: Iterable[Floats], arguments: Sequence[Dual]) -> Dual:
     """A function's value, given its partial derivatives by each argument."""
     result = Dual(0.0)
     for partial, argument in zip(partials, arguments, strict=True):
         if argument.slopes:
             result = result + argument.chain(0.0, partial)
     return Dual(value, result.slopes)
+
+
+def concatenate(parts: Sequence[Dual]) -> Dual:
+    """Along the first axis."""
+    if len(parts) == 1:
+        return parts[0]
+    ends = np.cumsum([0, *(len(part.value) for part in parts)])
+    return scatter(ends[-1], [(slice(*ends[i : i + 2]), part) for i, part in enumerate(parts)])
 
 
 def scatter(size: int, parts: Sequence[tuple[Any, Dual]], fill: float = -np.inf) -> Dual:

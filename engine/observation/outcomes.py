@@ -1,5 +1,6 @@
 """The interface that all wrappers share: the law of a row, as the data shows it."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,10 +21,13 @@ class Outcomes(NamedTuple):
     """None where row i has pattern i."""
     choice: Choices
     time: Floats
+    since: Floats | None = None
+    """If given, each response is known only to come after this, and no later than `time`."""
 
     def take(self, rows: Ints) -> "Outcomes":
         pattern = rows if self.pattern is None else self.pattern[rows]
-        return Outcomes(pattern, self.choice[rows], self.time[rows])
+        since = None if self.since is None else self.since[rows]
+        return Outcomes(pattern, self.choice[rows], self.time[rows], since)
 
 
 class RowLoglik(NamedTuple):
@@ -70,6 +74,37 @@ class Draws(NamedTuple):
         """Four numbers for each row, from a place in its stream that no path reads."""
         words = philox(np.uint64(self.seed), self.rows.astype(np.uint64), 0, counter)
         return [(word + 0.5) / 2.0**32 for word in words]
+
+
+OfValues = Callable[[ParameterValues], Dual]
+
+
+class Responses(Protocol):
+    """A law of choice and response time, before any window or deadline."""
+
+    def log_density(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> Dual:
+        """The log mass of each row's choice and time."""
+
+    def log_interval(self, values: ParameterValues, rows: Outcomes, work: Workspace) -> Dual:
+        """The log chance of each row's choice, later than its `since` and up to its time."""
+
+    def log_survival(self, values: ParameterValues, limit: float, work: Workspace) -> Dual:
+        """Each pattern's log chance of no response by the limit."""
+
+    def between(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        """The responses that come later than `after`, and no later than `until`."""
+
+    def chances(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        """`between`, with any decisions at time 0 if `after` is 0."""
+
+    def per_row(
+        self, function: OfValues, values: ParameterValues, pattern: Ints | None, work: Workspace
+    ) -> Dual:
+        """A smooth function of the values, for each row."""
 
 
 class OutcomeModel(Protocol):

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...data_schema.spec.model import Model
+from ...data_schema.spec.parameters import GUESS, IDLE, SHARES
 from ..model.family import Family
+from .contaminants import Accidents, Gompertz, LogLogistic, RecordedAccidents, Uniform
 from .delayed import Delayed
-from .limits import Censored, Truncated, Unlimited
-from .mixture import LAPSE_COUNTER, Mixture, Uniform
+from .mixture import Mixture
 from .nondecision import ONSET
 from .outcomes import OutcomeModel
+from .recorded import Recorded
 from .response_times import ResponseTimes
 
 
@@ -33,16 +35,19 @@ class Observation:
 
     def of(self, times: ResponseTimes) -> OutcomeModel:
         """The law of a row, given that of the response times by either method."""
-        model, family = self.model, self.family
-        law: OutcomeModel = Unlimited(times)
-        if model.window:
-            law = Truncated(times, model.window)
-        if model.deadline:
-            law = Censored(times, model.deadline)
-        if model.uses("lapse"):
-            lapses = Uniform(family.choices, self.span, family.step, LAPSE_COUNTER)
-            law = Mixture(law, lapses, "lapse", LAPSE_COUNTER)
-        return law
+        law = Recorded(times, self.model.recording)
+        others = {name: self.component(name) for name in SHARES if self.model.uses(name)}
+        return Mixture(law, others) if others else law
+
+    def component(self, share: str) -> OutcomeModel:
+        """The law of the rows that this parameter is the share of."""
+        step = self.family.step
+        laws = {
+            "lapse": Accidents(Uniform(), step, None, self.span),
+            GUESS.share: Accidents(Gompertz(), step, GUESS),
+            IDLE.share: Accidents(LogLogistic(), step, IDLE),
+        }
+        return RecordedAccidents(laws[share], self.model.recording)
 
     @cached_property
     def exact(self) -> OutcomeModel:

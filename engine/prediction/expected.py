@@ -63,7 +63,7 @@ def forecast(
 ) -> Forecast:
     """By the exact method, or from a simulated law; for those who have not acted by `after`."""
     model, work = observation.model, Workspace(device)
-    if not after < (model.limit or np.inf):
+    if not after < (model.recording.until or np.inf):
         raise ModelError(f"after must be from 0 up to the window or deadline, not {after:g}.")
     law = simulated.law if simulated else observation.exact
 

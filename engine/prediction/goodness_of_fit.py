@@ -27,16 +27,12 @@ _CURVE_ROWS = 400
 _GROUPS, _GROUP_ROWS = 10, 5
 """Of rows with a like drift, and how many of each choice a group needs to be shown."""
 _INSTANT = 1e-12
-_NOISE_MARGIN, _SHARE_ERRORS = 1.5, 3
-"""What chance is allowed: so many times its mean misplacement, and standard errors of a share."""
-POOR = 0.04
-"""The share of times, beyond sampling noise, that a model may misplace before it fits poorly."""
 
 
 def expected(specified: Specified, block: Block, device: Device, after: float = 0.0) -> Forecast:
     """For each row. Immediate decisions are not counted, since data leaves them out."""
     block, model = block.with_distinct_patterns(), specified.model
-    if not (model.step or model.uses("ndt")):
+    if model.decides_at_once:
         after = max(after, _INSTANT)
     values = specified.values(block.design)
     result = forecast(values, specified.observation, device, after=after, tolerance=COARSE)
@@ -78,12 +74,6 @@ class Times(NamedTuple):
     def noise(self) -> float:
         """What `misplaced` would be, on average, if the model were true."""
         return float(np.sqrt(self.fitted / (2 * np.pi * self.effective_n)).sum())
-
-    @property
-    def poor(self) -> bool:
-        gap = abs(self.shares[0] - self.shares[1]) / self.shares[0]
-        times_miss = self.misplaced > POOR + _NOISE_MARGIN * self.noise
-        return bool(times_miss or gap > POOR + _SHARE_ERRORS / self.effective_n**0.5)
 
 
 class SlowErrors(NamedTuple):
@@ -133,9 +123,15 @@ class Checks:
             )
         return out
 
+    @property
+    def _tick(self) -> float | None:
+        """The length of a step, or of a rounded time's interval."""
+        grid = self.specified.model.recording.grid
+        return grid.width if grid else self.specified.model.step
+
     def _edges(self, top: float) -> Floats:
         """Of equal bins up to about `top`. On the discrete clock, each holds whole steps."""
-        step, limit = self.specified.model.step, self.specified.model.limit
+        step, limit = self._tick, self.specified.model.limit
         count = int(np.clip(np.sqrt(self.block.count.sum()), 10, _BINS))
         if step:
             width = np.ceil(top / step / count - 1e-9) * step
@@ -146,6 +142,10 @@ class Checks:
     def _pieces(self, edges: Floats, values: ParameterValues) -> tuple[Floats, Floats]:
         """Times and weights that integrate over the bins: every step, or else midpoints, which
         crowd after the shortest delay, where starts near a barrier make the density steep."""
+        if grid := self.specified.model.recording.grid:
+            start, end = grid.interval(np.arange(edges[-1] / grid.width + 1))
+            end = np.minimum(end, self.specified.model.limit or np.inf)
+            return ((start + end) / 2)[end > start], np.ones(np.count_nonzero(end > start))
         step, (ndt, spread) = self.specified.model.step, nondecision_time(values)
         parts = round(edges[1] / step) if step and edges[1] < 2.5 * _PARTS * step else _PARTS
         crowded = np.min(ndt.value - spread.value / 2) + 2 * edges[1] * np.linspace(0, 1, 25) ** 3
@@ -167,6 +167,7 @@ class Checks:
         choice, piece, pattern = np.indices((2, len(times), values.n)).reshape(3, -1)
         made_up = Outcomes(pattern, choice.astype(np.int8), times[piece])
         log = law.loglik(values, made_up, Workspace(self.device)).rows.value
+        log[~self.specified.model.recording.shows(made_up.choice, made_up.time)] = -np.inf
         masses = np.exp(log).reshape(2, len(times), -1) @ few.by_pattern(np.ones(len(rows)))
         totals = {choice: chance[rows].sum() for choice, (chance, _) in self._expected.items()}
         return {k: _binned(times, masses[k] * weights, edges) / totals[k] for k in totals}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ...data_schema.fit_file import Adequacy
 from ...data_schema.spec.model import Model
 from ..advertising.answer import Answer
 from ..estimation.estimates import Estimates
@@ -12,6 +13,7 @@ from ..prediction.goodness_of_fit import SlowErrors, Times
 from ..prediction.holdout import HeldOutScores
 from .formatting import Words
 from .recommendation import Advice
+from .trust import POOR_FIT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,6 +25,7 @@ class Findings:
     words: Words
     counterfactual: Answer | None
     """None for a single-stage model."""
+    adequacy: Adequacy
     times: dict[int, Times]
     slow_errors: SlowErrors | None
     evaluation: HeldOutScores | None
@@ -33,8 +36,8 @@ class Findings:
 
     @property
     def fits_poorly(self) -> bool:
-        """Whether the model misses the observed choices or times (docs/report.md)."""
-        return any(each.poor for each in self.times.values())
+        """Whether the model misses the observed choices or times (docs/trust.md)."""
+        return self.adequacy.verdict == "poor"
 
     @property
     def converged(self) -> bool:
@@ -46,9 +49,11 @@ class Findings:
         if not self.converged:
             return "The fit did not converge: do not act on this page."
         if self.fits_poorly:
-            return "The model fits this data poorly: do not act on it yet."
+            return POOR_FIT
         if self.counterfactual:
             return Advice(self.counterfactual).headline()
+        if self.adequacy.verdict == "unchecked":
+            return "The model could not be checked against this data."
         return "The model reproduces the choices and response times."
 
     def plots(self) -> dict[str, Figure]:
@@ -58,7 +63,7 @@ class Findings:
 
         plots = decision_plots(self.counterfactual) if self.counterfactual else {}
         if self.times:
-            plots["times"] = times_plot(self.times, self.words)
+            plots["times"] = times_plot(self.times, self.words, self.fits_poorly)
         if self.evaluation:
             plots["calibration"] = calibration_plot(self.evaluation)
         if self.slow_errors:

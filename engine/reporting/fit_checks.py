@@ -6,32 +6,11 @@ from ..prediction.holdout import HeldOutScores
 from .formatting import RATE, TIME, Unit, Words
 from .tables import Table
 
-_VAGUE = 0.15  # Noise above this hides most kinds of misfit.
 _LOSS = Unit(1, 5, "", "")
 
 
 def choice_name(words: Words, choice: int) -> str:
     return {UPPER: words.upper, LOWER: words.lower}[choice]
-
-
-def fit_verdict(times: dict[int, Times], words: Words) -> str:
-    if not times:
-        return "No row holds a decision, so there are no times to set beside the model's."
-    if not (poor := {choice: each for choice, each in times.items() if each.poor}):
-        worst = max(max(each.misplaced - each.noise, 0.001) for each in times.values())
-        if min(each.noise for each in times.values()) > _VAGUE:
-            return "There are too few rows to show more than a gross misfit, and none shows."
-        return (
-            "The model reproduces the observed choices and times. Beyond sampling noise, it "
-            f"misplaces at most {worst:.1%} of either choice's times."
-        )
-    gaps = (
-        f"For {choice_name(words, choice)}, it misplaces {each.misplaced:.0%} of the times (noise "
-        f"explains {each.noise:.0%}), and expects {RATE.full(each.shares[1])} of the rows where "
-        f"the data has {RATE.full(each.shares[0])}."
-        for choice, each in poor.items()
-    )
-    return " ".join(["The model fits poorly.", *gaps])
 
 
 def times_table(times: dict[int, Times], words: Words) -> Table:

@@ -14,15 +14,15 @@ from .formatting import Words, sentence_case
 _REACH = critical_value(0.05)
 
 
-def times_plot(times: dict[int, Times], words: Words) -> Figure:
+def times_plot(times: dict[int, Times], words: Words, poor: bool) -> Figure:
     """Figure 2, with the fitted densities."""
     with canvas(len(times)) as (figure, row):
         for axes, (choice, each) in zip(row, times.items(), strict=True):
             edges, width = each.edges, each.edges[1]
             axes.stairs(each.observed / width, edges, fill=True, color="#c9d1d9", label="observed")
-            colour = ORANGE if each.poor else BLUE
+            colour = ORANGE if poor else BLUE
             axes.plot(edges[1:] - width / 2, each.fitted / width, color=colour, label="fitted")
-            title = label(choice_name(words, choice), 36) + ": poor fit" * each.poor
+            title = label(choice_name(words, choice), 36)
             axes.set(xlabel="Response time (s)", title=title, xlim=(0, edges[-1]))
         row[0].set_ylabel("Density (per second)")
         row[-1].legend(loc="upper right")

@@ -7,10 +7,12 @@ from ...data_schema.names import by_reason
 from ...data_schema.spec.model import FIRST_STAGE
 from ...data_schema.spec.parameters import PARAMETERS
 from ..estimation.estimates import Estimates
-from .formatting import describe, number, printable
+from .formatting import Words, describe, number, printable, wrapped
 from .tables import Table
+from .trust import adequacy_text, contaminants_text
 
 _ERROR_KINDS = {"hessian": "Hessian", "cluster": "clustered"}
+_INDENT, _SENTENCES = 17, ("Contaminants", "Adequacy")
 _HEADINGS = {
     "estimate": "estimate", "se": "std. err.", "mc_se": "MC err.", "z": "z", "p": "P>|z|",
     "low": "[0.025", "high": "0.975]",
@@ -26,10 +28,18 @@ def _ending(record: FitRecord) -> str:
     return ("yes" if record.converged else "NO") + (f" ({', '.join(parts)})" if parts else "")
 
 
+def _adequacy(record: FitRecord) -> str:
+    if (verdict := record.adequacy.verdict) == "unchecked":
+        return verdict
+    text = adequacy_text(record.adequacy, Words.of(record.model, record.encoder.labels))
+    return f"{'POOR' if verdict == 'poor' else verdict}. {text}"
+
+
 def fact_lines(fit: Estimates) -> list[str]:
     """What stands above the table of estimates."""
     record, model = fit.record, fit.model
     standing = f", standing for {record.n:,}" if record.n != record.rows else ""
+    standing += f"; {record.undecided:,.0f} undecided" if record.undecided else ""
     fixed = [
         f"{name} = {value:g}" if isinstance(value, float) else f"{name} (by term)"
         for name, value in model.parameters.items()
@@ -41,12 +51,14 @@ def fact_lines(fit: Estimates) -> list[str]:
         "Data": "the example campaign (simulated, not real)" if record.simulated_example else "",
         "Model": describe(model),
         "Fixed": ", ".join(fixed),
+        "Contaminants": contaminants_text(record),
         "Method": f"{record.method}{search}, on {record.device}, {record.seconds:.2f} s",
         "Rows": f"{record.rows:,} used{standing}",
         "Left out": by_reason(record.left_out),
         "Log-likelihood": f"{fit.llf:,.2f}{criteria}",
         "Standard errors": _ERROR_KINDS.get(record.covariance_kind, record.covariance_kind),
         "Converged": _ending(record),
+        "Adequacy": _adequacy(record),
     }
     if record.simulation:
         sizes = ("users", "paths", "total_paths", "bin_width")
@@ -65,7 +77,14 @@ def fact_lines(fit: Estimates) -> list[str]:
             f"(histograms p = {check.get('p_histograms', 0):.2g}, "
             f"log-likelihood p = {check.get('p_log_likelihood', 0):.2g})"
         )
-    return [f"{label + ':':<17}{printable(text)}" for label, text in facts.items() if text]
+    lines = (
+        wrapped(text, f"{label}:".ljust(_INDENT))
+        if label in _SENTENCES
+        else f"{label}:".ljust(_INDENT) + printable(text)
+        for label, text in facts.items()
+        if text
+    )
+    return [line for text in lines for line in text.splitlines()]
 
 
 def _cell(column: str, x: float) -> str:

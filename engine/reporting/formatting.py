@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...data_schema.names import Label, fold, label_key
-from ...data_schema.spec.model import Model
+from ...data_schema.spec.model import Model, within
 
 _WIDTH = 100
 
@@ -35,8 +35,16 @@ def describe(model: Model) -> str:
     exposure = f"column {length}" if isinstance(length, str) else seconds(length)
     parts = [f"two-stage, exposure {exposure}" if model.two_stage else "single-stage"]
     parts.append(f"steps of {model.step:g} s" if model.step else "continuous time")
-    if model.limit:
-        parts.append(f"{'window' if model.window else 'deadline'} {model.limit:g} s")
+    if isinstance(model.window, tuple):
+        parts.append(f"window {within(model)}")
+    elif model.window:
+        parts.append(f"window {model.window:g} s")
+    if model.deadline:
+        parts.append(f"deadline {model.deadline:g} s")
+    if model.recording.unseen is not None:
+        parts.append(f"{model.unseen} choice unseen")
+    if grid := model.recording.grid:
+        parts.append(f"times rounded to {grid.width:g} s ({grid.rounding})")
     return ", ".join(parts)
 
 

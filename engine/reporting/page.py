@@ -12,11 +12,12 @@ from ..estimation.estimates import Estimates
 from .canvas import svg
 from .decision_plots import MAX_CURVES
 from .findings import Findings
-from .fit_checks import fit_verdict, prediction_table, prediction_verdict, times_table
+from .fit_checks import prediction_table, prediction_verdict, times_table
 from .fit_summary import fact_lines, link_scales
 from .formatting import describe, number, printable, seconds, sentence_case
 from .recommendation import Advice
 from .tables import Table
+from .trust import adequacy_text, contaminants_text, misses_table
 
 
 @cache
@@ -66,8 +67,9 @@ def page_html(report: Findings) -> str:
         fit=None if isinstance(model, Model) else model,
         facts=[] if isinstance(model, Model) else fact_lines(model),
         values=_given_values(model) if isinstance(model, Model) else _estimates(model),
-        fit_verdict=fit_verdict(report.times, report.words),
-        worst=max(report.times.values(), key=lambda x: x.misplaced - x.noise, default=None),
+        fit_verdict=adequacy_text(report.adequacy, report.words),
+        misses=misses_table(report.adequacy, report.words),
+        contaminants="" if isinstance(model, Model) else contaminants_text(model.record),
         times=times_table(report.times, report.words),
         prediction_verdict=scores and prediction_verdict(scores),
         scores=scores and prediction_table(scores),

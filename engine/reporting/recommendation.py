@@ -7,6 +7,7 @@ from ..advertising.answer import Answer, Curve
 from ..prediction.holdout import Record
 from .formatting import CPM, GOALS, RATE, TIME, Unit, Words, describe, number, seconds, wrapped
 from .tables import Table
+from .trust import POOR_FIT, adequacy_text
 
 _LISTED = 3  # Segments whose best lengths the headline names.
 _TRIVIAL = 0.01  # A gain of this share of the level makes no headline.
@@ -202,7 +203,9 @@ class Advice:
             tables["Medoid users"] = self.medoids()
         if result.sensitivity:
             tables[f"The {self.goal} under other values of sigma0"] = self.sensitivity()
+        poor = [POOR_FIT, adequacy_text(result.verdict, self.words)]
         parts = [
+            "\n".join(map(wrapped, poor)) if result.verdict.verdict == "poor" else "",
             "\n".join(map(wrapped, [self.headline(), *self.findings()])),
             wrapped(about, "Model: "),
             *(f"{wrapped(title)}\n{table.text()}" for title, table in tables.items()),

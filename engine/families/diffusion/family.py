@@ -25,8 +25,9 @@ from .start_values import starting_values
 _MOVING_TOLERANCE = 1e-7
 """Between continuously moving barriers, the solver is smooth in the parameters only to about this.
 A lattice that aimed lower would be split until every row was solved alone."""
-_LEAST_ROOM = 0.02
-"""A start nearer to a barrier than this share of the bound does not bring the onset forward."""
+_LEAST_ROOM, _LEAST_ROOM_OF_RANGE = 1e-4, 0.02
+"""A start nearer to a barrier than this share of the bound does not bring the onset forward. A
+range of starts has few that are so near."""
 _ROOM_ONSET, _SPREAD_ONSET = 40, 8
 """A density sets in at about room^2 / 40 from a point, or sd^2 / 8 from a Gaussian start."""
 
@@ -105,7 +106,8 @@ class Diffusion:
 
     def time_scales(self, values: ParameterValues) -> TimeScales:
         p = Process(*self.processes(values).T)
-        room = np.maximum(1 - abs(p.start) - p.start_range / 2, _LEAST_ROOM)
+        least = np.where(p.start_range > 0, _LEAST_ROOM_OF_RANGE, _LEAST_ROOM)
+        room = np.maximum(1 - abs(p.start) - p.start_range / 2, least)
         diffusing = np.maximum(room**2 / _ROOM_ONSET, p.start_sd**2 / _SPREAD_ONSET) * p.bound**2
         speed = abs(p.drift) + abs(p.gamma) * p.bound + 3 * p.drift_sd
         onset = 2 ** np.floor(np.log2(np.minimum(diffusing, 1 / speed**2).min()))

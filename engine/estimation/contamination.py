@@ -1,0 +1,191 @@
+"""`contaminants = "auto"`: add guesses and idle responses to a model where the data demands it.
+
+One response at 50 ms, or at ten minutes, can move every estimate by many standard errors. But a
+contaminant can also stand in for something else that the model lacks, such as a spread of ndt. So
+one is added only if it gains much, changes some estimate, and keeps its place. It is judged with
+its default shape, which is too broad to patch a small misfit. Once added, its shape is estimated.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...data_schema.encoding.encoder import Encoder
+from ...data_schema.errors import DataError
+from ...data_schema.fit_file import Contamination
+from ...data_schema.rows import Floats
+from ...data_schema.spec.parameters import CONTAMINANT_DEFAULTS, CONTAMINANTS, GUESS, Contaminant
+from ..model.parameters import Point
+from ..model.predictors import LinearPredictor
+from ..model.workspace import Accuracy, Workspace
+from ..numerics import autodiff as ad
+from ..observation.mixture import Mixture
+from .contaminant_screen import promise
+from .diagnostics import Estimation
+from .influence import RowScores
+from .mle import pilot_mle, quick_mle
+from .problem import Problem
+from .starting import coefficients
+
+_LEAST_GAIN, _GAIN_PER_ROW, _GAIN_PER_LOG_ROWS = 7.0, 0.01, 3.0
+"""A contaminant must gain 7 + n / 100 in log-likelihood, or 3 log n if that is less. Chance alone
+hardly ever gains 7, and what other faults of a model gain grows with its n rows."""
+_WORTH_A_FIT = 0.5
+"""The mixture is fitted if the screen promises this share of that gain."""
+_LARGEST, _COSTLY = 1 / 3, 4.0
+"""A contaminant keeps its place if its share is under a third, and its rows would lose 4 in
+log-likelihood on average without it."""
+_SMALL, _CLEAR, _CLEAR_PART = 0.1, 20.0, 0.2
+"""With a share under 10%, it is enough that it makes a fifth of its rows 20 times as likely, or
+else that the model then reproduces the data."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model, and its fit."""
+
+    encoder: Encoder
+    problem: Problem
+    found: Estimation
+
+    @cached_property
+    def rows(self) -> RowScores:
+        return RowScores.of(self.problem, self.found)
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        scaling = self.problem.data.scaling
+        values = scaling.predictor.reported(scaling.matrix @ self.found.optimum.theta)[0]
+        return dict(zip(scaling.predictor.names, map(float, values), strict=True))
+
+    def gain_over(self, other: "Candidate") -> float:
+        gain = self.found.log_likelihood - other.found.log_likelihood
+        return gain * self.found.objective.per_weight
+
+    def as_start_of(self, problem: Problem, point: Point) -> list[Floats]:
+        """These estimates, with `point` for what they lack. Nothing if they did not converge."""
+        predictor = problem.predictor
+        theta = coefficients(point, predictor, problem.data.pilot)
+        for name, at in self.problem.predictor.slices.items():
+            if name in predictor.slices:
+                theta[predictor.slices[name]] = self.found.optimum.theta[at]
+        return [theta] if self.found.converged else []
+
+    def separation(self, kind: Contaminant) -> tuple[float, float]:
+        """How far the contaminant's rows lie from all else: their mean loss in log-likelihood
+        without it, and the part of them that is clearly its own."""
+        law, block = self.problem.observation.exact, self.problem.data.pilot
+        assert isinstance(law, Mixture)
+        values = self.problem.predictor.values(block.design, self.found.optimum.theta)
+        work = Workspace(self.problem.device, Accuracy.ROUGH)
+        logs = [term.rows for term in law.terms(values, block.outcomes, work)]
+        whole, place = ad.log_add(*logs).value, 1 + list(law.others).index(kind.share)
+        loss = whole - ad.log_add(*logs[:place], *logs[place + 1 :]).value
+        own = -np.expm1(-loss) @ block.row_weight
+        clear = (loss > np.log(_CLEAR)) @ block.row_weight
+        return float(loss @ block.row_weight / own), float(clear / own)
+
+    def differs_from(self, smaller: "Candidate") -> bool:
+        """Whether some coefficient of the smaller model is off by more than its error here."""
+        found = self.found
+        shared = np.isin(self.problem.predictor.owners, smaller.problem.predictor.owners)
+        variances = np.diag(found.diagnosis.bread)[shared] / found.objective.per_weight
+        moves = found.optimum.theta[shared] - smaller.found.optimum.theta
+        return not smaller.found.converged or bool((moves**2 > variances).any())
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Holds the model as it was written."""
+
+    encoder: Encoder
+    problem: Problem
+    reproduces_data: Callable[[Candidate], bool]
+
+    @cached_property
+    def _least_gain(self) -> float:
+        n = self.problem.pilot().effective_n
+        gain = min(_LEAST_GAIN + _GAIN_PER_ROW * n, _GAIN_PER_LOG_ROWS * np.log(n))
+        return float(max(gain, _LEAST_GAIN))
+
+    def _with(self, parameters: Mapping[str, str | float]) -> tuple[Encoder, Problem]:
+        encoder = self.encoder.with_parameters(parameters)
+        return encoder, self.problem.with_predictor(LinearPredictor(encoder.model, encoder.terms))
+
+    def _trial(
+        self, added: list[Contaminant], near: Candidate | None, point: Point, floor: float = -np.inf
+    ) -> Candidate | None:
+        """A fit with these contaminants at their default shapes, if one rises above the floor."""
+        shapes = {kind.shape: CONTAMINANT_DEFAULTS[kind.shape] for kind in added}
+        encoder, problem = self._with({kind.share: "~ 1" for kind in added} | shapes)
+        found = quick_mle(problem, near.as_start_of(problem, point) if near else [], floor)
+        return Candidate(encoder, problem, found) if found else None
+
+    def _matters(self, larger: Candidate, smaller: Candidate) -> bool:
+        usable = larger.found.converged or not smaller.found.converged
+        return (
+            usable and larger.gain_over(smaller) > self._least_gain and larger.differs_from(smaller)
+        )
+
+    def _keeps_its_place(self, kind: Contaminant, fitted: Candidate) -> bool:
+        share, (loss, clear) = fitted.estimates[kind.share], fitted.separation(kind)
+        if share < _LARGEST and loss > _COSTLY:
+            return True
+        return share < _SMALL and (clear > _CLEAR_PART or self.reproduces_data(fitted))
+
+    def _with_one_more(
+        self, current: Candidate, added: list[Contaminant]
+    ) -> tuple[list[Contaminant], Candidate] | None:
+        absent = [kind for kind in CONTAMINANTS if not current.encoder.model.uses(kind.share)]
+        promises = {kind: promise(current.problem, current.rows, kind) for kind in absent}
+        floor = current.found.log_likelihood + self._least_gain / current.found.objective.per_weight
+        for kind, (gain, point) in sorted(promises.items(), key=lambda each: -each[1].gain):
+            if gain > _WORTH_A_FIT * self._least_gain:
+                larger = self._trial([*added, kind], current, point, floor)
+                if (
+                    larger
+                    and self._matters(larger, current)
+                    and self._keeps_its_place(kind, larger)
+                ):
+                    return [*added, kind], larger
+        return None
+
+    def _needed(self, written: Candidate | None) -> tuple[list[Contaminant], Candidate | None]:
+        """The contaminants to add, and their trial fit."""
+        added, current = list[Contaminant](), written
+        if current is None:
+            added, current = [GUESS], self._trial([GUESS], None, {})
+            if current is None or not (
+                current.found.converged and self._keeps_its_place(GUESS, current)
+            ):
+                return [], None
+        while more := self._with_one_more(current, added):
+            added, current = more
+        if len(added) > 1 and written:  # The first may only have made up for the second's lack.
+            alone = self._trial(added[1:], current, {})
+            if alone and not self._matters(current, alone):
+                return added[1:], alone
+        return added, current
+
+    def choose(self) -> tuple[Candidate, Contamination]:
+        """The pilot's fit of the model with the contaminants that it needs, and what they did."""
+        model, written = self.encoder.model, None
+        try:
+            written = Candidate(self.encoder, self.problem, pilot_mle(self.problem))
+            added, trial = self._needed(written) if model.contaminants == "auto" else ([], written)
+        except DataError:  # With a fixed ndt, one early row rules out the model as written.
+            added, trial = self._needed(None) if model.contaminants == "auto" else ([], None)
+            if trial is None:
+                raise
+        assert trial is not None
+        if not added:
+            return trial, Contamination()
+        encoder, problem = self._with({kind.share: "~ 1" for kind in added})
+        guesses = trial.as_start_of(problem, CONTAMINANT_DEFAULTS)
+        final = Candidate(encoder, problem, pilot_mle(problem, guesses))
+        names = [kind.share for kind in CONTAMINANTS if kind in added]
+        if written is None:
+            return final, Contamination(names)
+        return final, Contamination(names, final.gain_over(written), written.estimates)
