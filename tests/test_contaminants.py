@@ -85,6 +85,7 @@ def test_the_gradient_of_a_mixture_matches_differences(keys):
         (0.2, stats.norm(0.2, 0.03), "guess"),
         (0.02, stats.expon(0, 0.1), "guess"),
         (0.01, stats.uniform(10, 50), "idle"),
+        (0.03, stats.uniform(0, 5), "lapse"),
         (0.15, stats.lognorm(0.7, scale=20), "idle"),
     ],
 )

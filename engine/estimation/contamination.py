@@ -13,10 +13,16 @@ from functools import cached_property
 import numpy as np
 
 from ...data_schema.encoding.encoder import Encoder
-from ...data_schema.errors import DataError
+from ...data_schema.errors import DDMError
 from ...data_schema.fit_file import Contamination
 from ...data_schema.rows import Floats
-from ...data_schema.spec.parameters import CONTAMINANT_DEFAULTS, CONTAMINANTS, GUESS, Contaminant
+from ...data_schema.spec.parameters import (
+    CONTAMINANT_DEFAULTS,
+    CONTAMINANTS,
+    GUESS,
+    IDLE,
+    Contaminant,
+)
 from ..model.parameters import Point
 from ..model.predictors import LinearPredictor
 from ..model.workspace import Accuracy, Workspace
@@ -169,16 +175,40 @@ class Chooser:
                 return added[1:], alone
         return added, current
 
+    def _as_lapses(self, fitted: Candidate, added: list[Contaminant]) -> Candidate | None:
+        """The fit with lapses in place of the added contaminants, if that is better.
+
+        Responses at uniformly random times are partly hidden among the decisions, where neither a
+        guess nor an idle response would be. Against idle ones, Akaike's criterion decides.
+        """
+        if self.encoder.model.uses("lapse"):
+            return None
+        encoder, problem = self._with({"lapse": "~ 1"})
+        spared = len(fitted.estimates) - len(problem.predictor.names) if IDLE in added else 0
+        floor = fitted.found.log_likelihood - spared / fitted.found.objective.per_weight
+        share = sum(fitted.estimates[kind.share] for kind in added)
+        found = quick_mle(problem, fitted.as_start_of(problem, {"lapse": share}), floor)
+        if found is None or found.log_likelihood < floor or not found.converged:
+            return None
+        lapses = Candidate(encoder, problem, pilot_mle(problem, [found.optimum.theta]))
+        return lapses if lapses.estimates["lapse"] < _SMALL else None
+
     def choose(self) -> tuple[Candidate, Contamination]:
         """The pilot's fit of the model with the contaminants that it needs, and what they did."""
-        model, written = self.encoder.model, None
+        model, written, automatic = (
+            self.encoder.model,
+            None,
+            self.encoder.model.contaminants == "auto",
+        )
         try:
             written = Candidate(self.encoder, self.problem, pilot_mle(self.problem))
-            added, trial = self._needed(written) if model.contaminants == "auto" else ([], written)
-        except DataError:  # With a fixed ndt, one early row rules out the model as written.
-            added, trial = self._needed(None) if model.contaminants == "auto" else ([], None)
+        except DDMError:  # One row before any possible ndt rules out the model as written.
+            could_help = automatic and model.uses("ndt") and not model.uses(GUESS.share)
+            added, trial = self._needed(None) if could_help else ([], None)
             if trial is None:
                 raise
+        else:
+            added, trial = self._needed(written) if automatic else ([], written)
         assert trial is not None
         if not added:
             return trial, Contamination()
@@ -186,6 +216,8 @@ class Chooser:
         guesses = trial.as_start_of(problem, CONTAMINANT_DEFAULTS)
         final = Candidate(encoder, problem, pilot_mle(problem, guesses))
         names = [kind.share for kind in CONTAMINANTS if kind in added]
+        if lapses := self._as_lapses(final, added):
+            final, names = lapses, ["lapse"]
         if written is None:
             return final, Contamination(names)
         return final, Contamination(names, final.gain_over(written), written.estimates)

@@ -147,6 +147,9 @@ def _no_start(problem: Problem, failure: Exception | None) -> Exception:
     if model.uses("ndt") and not model.is_mixture and "ndt" not in model.free:
         text += f" The earliest time is {problem.data.summary.earliest:g} s;"
         return DataError(f'{text} if that is below ndt, lower ndt or add guess = "~ 1".')
+    if "ndt_range" in model.free and not model.is_mixture:
+        text += f" The earliest time is {problem.data.summary.earliest:g} s; if that is a guess,"
+        return DataError(f'{text} add guess = "~ 1".')
     return ModelError(f"{text} Check the fixed values, the step and the time unit.")
 
 

@@ -10,7 +10,7 @@ from .tables import Table
 
 POOR_FIT = "The model fits this data poorly: do not act on it yet."
 _MOST_CHANGES = 3
-_KINDS = {GUESS.share: "fast guesses", IDLE.share: "idle responses"}
+_KINDS = {GUESS.share: "fast guesses", IDLE.share: "idle responses", "lapse": "lapses"}
 
 
 def contaminants_text(record: FitRecord) -> str:
