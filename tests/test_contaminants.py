@@ -119,6 +119,16 @@ def test_the_summary_and_the_file_say_what_was_added_and_what_it_changed(both, t
     assert fit(both, found.model).params.to_numpy() == pytest.approx(found.params, rel=1e-4)
 
 
+def test_errors_allow_for_the_unknown_law_of_contaminants_among_the_decisions():
+    for law, least, most in (
+        (stats.uniform(0.05, 0.35), 2, 10),
+        (stats.uniform(0.05, 0.1), 1, 1.01),
+    ):
+        data = spoilt(trials(60_000), 0.03, law).round(3)
+        added = fit(data)
+        assert least <= 1.001 * added.bse["ndt"] / fit(data, added.model).bse["ndt"] < most
+
+
 def test_the_command_takes_the_option(both, tmp_path):
     both.to_csv(data := tmp_path / "rows.csv", index=False)
     done = naive.command(

@@ -20,6 +20,8 @@ from ..model.predictors import LinearPredictor
 _GUESS_TIME, _IDLE_TIME = 0.25, 10.0
 LATEST_GUESS, _EARLIEST_IDLE = 0.5, 3.0
 """In multiples of the data's median time: where each median is expected, and how near it can be."""
+_NARROWEST_IDLE = 2.0
+"""A larger `idle_shape` would claim to know that no idle response lies among the decisions."""
 _SPREADS = {
     **{GUESS.time: 1.0, GUESS.upper: 2.5, GUESS.shape: 0.8},
     **{IDLE.time: 1.5, IDLE.upper: 2.5, IDLE.shape: 1.0},
@@ -48,14 +50,18 @@ class ContaminantPrior(NamedTuple):
     def of(cls, predictor: LinearPredictor, median: float) -> Self | None:
         prior = cls(*np.zeros((4, len(predictor.owners))))
         centres = expected_contaminants(predictor.model, median)
-        walls = {GUESS.time: (LATEST_GUESS, 1), IDLE.time: (_EARLIEST_IDLE, -1)}
+        walls = {
+            GUESS.time: (LATEST_GUESS * median, 1),
+            IDLE.time: (_EARLIEST_IDLE * median, -1),
+            IDLE.shape: (_NARROWEST_IDLE, 1),
+        }
         for name in centres.keys() & predictor.slices.keys():
             if INTERCEPT in (terms := predictor.terms[name]):
                 j = predictor.slices[name].start + terms.index(INTERCEPT)
                 prior.centre[j] = LINK[PARAMETERS[name].link](centres[name])
                 prior.precision[j] = _SPREADS[name] ** -2
-                multiple, prior.side[j] = walls.get(name, (1.0, 0))
-                prior.wall[j] = np.log(multiple * median)
+                wall, prior.side[j] = walls.get(name, (1.0, 0))
+                prior.wall[j] = np.log(wall)
         return prior if prior.precision.any() else None
 
     def cost(self, theta: Floats, rows: float) -> tuple[float, Floats, Floats]:

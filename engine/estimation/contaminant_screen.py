@@ -137,7 +137,7 @@ def promise(problem: Problem, fitted: RowScores, kind: Contaminant) -> Promise:
     times = median * np.array(_SCALES[kind])
     if kind == GUESS:  # Where a window hides nearly all of a law, the rest is a spike at its edge.
         if model.recording.after > LATEST_GUESS * median:
-            return Promise(0.0, {})
+            return Promise(0.0, {kind.share: 0.0})
         times = np.unique(np.maximum(times, model.recording.after))
     weight, end = block.row_weight * problem.full().per_weight, _end_rows(block, kind)
     basis = whitener(fitted.scores * weight @ fitted.scores.T) if fitted.names else np.eye(0)

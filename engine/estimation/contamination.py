@@ -6,6 +6,7 @@ one is added only if it gains much, changes some estimate, and keeps its place. 
 its default shape, which is too broad to patch a small misfit. Once added, its shape is estimated.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,9 +36,10 @@ from .mle import pilot_mle, quick_mle
 from .problem import Problem
 from .starting import coefficients
 
-_LEAST_GAIN, _GAIN_PER_ROW, _GAIN_PER_LOG_ROWS = 7.0, 0.01, 3.0
-"""A contaminant must gain 7 + n / 100 in log-likelihood, or 3 log n if that is less. Chance alone
-hardly ever gains 7, and what other faults of a model gain grows with its n rows."""
+_BY_CHANCE, _PER_ROW, _PER_OWN_ROW, _PER_LOG_ROWS = 7.0, 0.01, 2.0, 3.0
+"""Chance alone hardly ever gains 7 in log-likelihood. Other faults of a model gain more with its n
+rows, but little for each of the m that they give to the contaminant. So it must gain the least of
+7 + n / 100, 7 + 2 m and 3 log n."""
 _WORTH_A_FIT = 0.5
 """The mixture is fitted if the screen promises this share of that gain."""
 _LARGEST, _COSTLY = 1 / 3, 4.0
@@ -79,16 +81,20 @@ class Candidate:
                 theta[predictor.slices[name]] = self.found.optimum.theta[at]
         return [theta] if self.found.converged else []
 
-    def separation(self, kind: Contaminant) -> tuple[float, float]:
-        """How far the contaminant's rows lie from all else: their mean loss in log-likelihood
-        without it, and the part of them that is clearly its own."""
+    def losses_without(self, share: str) -> Floats:
+        """What each of the pilot's rows would lose in log-likelihood without this contaminant."""
         law, block = self.problem.observation.exact, self.problem.data.pilot
         assert isinstance(law, Mixture)
         values = self.problem.predictor.values(block.design, self.found.optimum.theta)
         work = Workspace(self.problem.device, Accuracy.ROUGH)
         logs = [term.rows for term in law.terms(values, block.outcomes, work)]
-        whole, place = ad.log_add(*logs).value, 1 + list(law.others).index(kind.share)
-        loss = whole - ad.log_add(*logs[:place], *logs[place + 1 :]).value
+        place = 1 + list(law.others).index(share)
+        return ad.log_add(*logs).value - ad.log_add(*logs[:place], *logs[place + 1 :]).value
+
+    def separation(self, kind: Contaminant) -> tuple[float, float]:
+        """How far the contaminant's rows lie from all else: their mean loss in log-likelihood
+        without it, and the part of them that is clearly its own."""
+        block, loss = self.problem.data.pilot, self.losses_without(kind.share)
         own = -np.expm1(-loss) @ block.row_weight
         clear = (loss > np.log(_CLEAR)) @ block.row_weight
         return float(loss @ block.row_weight / own), float(clear / own)
@@ -110,11 +116,10 @@ class Chooser:
     problem: Problem
     reproduces_data: Callable[[Candidate], bool]
 
-    @cached_property
-    def _least_gain(self) -> float:
+    def _least_gain(self, share: float) -> float:
         n = self.problem.pilot().effective_n
-        gain = min(_LEAST_GAIN + _GAIN_PER_ROW * n, _GAIN_PER_LOG_ROWS * np.log(n))
-        return float(max(gain, _LEAST_GAIN))
+        by_rows = _BY_CHANCE + min(_PER_ROW, _PER_OWN_ROW * share) * n
+        return max(min(by_rows, _PER_LOG_ROWS * math.log(n)), _BY_CHANCE)
 
     def _with(self, parameters: Mapping[str, str | float]) -> tuple[Encoder, Problem]:
         encoder = self.encoder.with_parameters(parameters)
@@ -129,10 +134,12 @@ class Chooser:
         found = quick_mle(problem, near.as_start_of(problem, point) if near else [], floor)
         return Candidate(encoder, problem, found) if found else None
 
-    def _matters(self, larger: Candidate, smaller: Candidate) -> bool:
+    def _matters(self, kind: Contaminant, larger: Candidate, smaller: Candidate) -> bool:
         usable = larger.found.converged or not smaller.found.converged
         return (
-            usable and larger.gain_over(smaller) > self._least_gain and larger.differs_from(smaller)
+            usable
+            and larger.gain_over(smaller) > self._least_gain(larger.estimates[kind.share])
+            and larger.differs_from(smaller)
         )
 
     def _keeps_its_place(self, kind: Contaminant, fitted: Candidate) -> bool:
@@ -146,13 +153,13 @@ class Chooser:
     ) -> tuple[list[Contaminant], Candidate] | None:
         absent = [kind for kind in CONTAMINANTS if not current.encoder.model.uses(kind.share)]
         promises = {kind: promise(current.problem, current.rows, kind) for kind in absent}
-        floor = current.found.log_likelihood + self._least_gain / current.found.objective.per_weight
+        floor = current.found.log_likelihood + _BY_CHANCE / current.found.objective.per_weight
         for kind, (gain, point) in sorted(promises.items(), key=lambda each: -each[1].gain):
-            if gain > _WORTH_A_FIT * self._least_gain:
+            if gain > _WORTH_A_FIT * self._least_gain(point[kind.share]):
                 larger = self._trial([*added, kind], current, point, floor)
                 if (
                     larger
-                    and self._matters(larger, current)
+                    and self._matters(kind, larger, current)
                     and self._keeps_its_place(kind, larger)
                 ):
                     return [*added, kind], larger
@@ -171,7 +178,7 @@ class Chooser:
             added, current = more
         if len(added) > 1 and written:  # The first may only have made up for the second's lack.
             alone = self._trial(added[1:], current, {})
-            if alone and not self._matters(current, alone):
+            if alone and not self._matters(added[0], current, alone):
                 return added[1:], alone
         return added, current
 
@@ -191,7 +198,9 @@ class Chooser:
         if found is None or found.log_likelihood < floor or not found.converged:
             return None
         lapses = Candidate(encoder, problem, pilot_mle(problem, [found.optimum.theta]))
-        return lapses if lapses.estimates["lapse"] < _SMALL else None
+        early = problem.data.pilot.time < problem.typical_time
+        reaches_down = (lapses.losses_without("lapse")[early] > np.log(_CLEAR)).any()
+        return lapses if reaches_down and lapses.estimates["lapse"] < _SMALL else None
 
     def choose(self) -> tuple[Candidate, Contamination]:
         """The pilot's fit of the model with the contaminants that it needs, and what they did."""

@@ -1,5 +1,6 @@
 """Standard errors from the sums at an optimum: by the Hessian, the sandwich, or clusters."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -8,8 +9,11 @@ from ...data_schema.errors import DataError
 from ...data_schema.fit_file import Note
 from ...data_schema.names import listed
 from ...data_schema.rows import Floats
+from ..likelihood.objective import Order
 from ..model.predictors import Scaling
+from ..model.workspace import Accuracy, Workspace
 from ..numerics.linalg import whitener
+from .contamination import Candidate
 from .diagnostics import Estimation
 
 _FEW_CLUSTERS = 30
@@ -18,6 +22,10 @@ _BLIND = 1e-3
 """Where clusters show under this share of the variance that rows do, they cannot show any."""
 _NOTICEABLE = 0.1
 """An estimate is named if so much of its variance has to come from the rows."""
+
+
+_HIDDEN_DOUBT = 2.0
+"""The standard deviation of the number of contaminants among the decisions, as a multiple of it."""
 
 
 def analytic_covariance(found: Estimation, kind: str) -> tuple[str, Floats, list[Note]]:
@@ -37,6 +45,23 @@ def analytic_covariance(found: Estimation, kind: str) -> tuple[str, Floats, list
         text = f"With only {count} clusters, the standard errors are likely to be too small."
         notes.append(Note("few_clusters", text))
     return kind, moves.T @ moves * count / (count - 1), notes
+
+
+def doubt_about(fitted: Candidate, share: str) -> Floats:
+    """The covariance that comes from not knowing the law of a contaminant that was added.
+
+    Where it lies apart, the data shows it. How much of it lies among the decisions rests on its
+    assumed form, and more rows do not settle that. So this follows from the move that the
+    estimates would make if those hidden rows were taken out of the data.
+    """
+    problem, block = fitted.problem, fitted.problem.data.pilot
+    other = np.exp(-fitted.losses_without(share))
+    scale = problem.data.summary.total_weight / block.row_weight.sum()
+    hidden = replace(block, count=block.count * scale * other * (1 - other))
+    work, theta = Workspace(problem.device, Accuracy.ROUGH), fitted.found.optimum.theta
+    pull = problem.full().units(theta, Order.GRADIENT, hidden, work).gradient
+    move = _HIDDEN_DOUBT * fitted.found.diagnosis.bread @ pull
+    return np.outer(move, move)
 
 
 def with_rows_where_blind(

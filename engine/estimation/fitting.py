@@ -41,7 +41,7 @@ from ..runtime.device import Device
 from .adequacy import assess
 from .bootstrap import DRAWS, bootstrap_covariance, workers_for
 from .contamination import Candidate, Chooser
-from .covariance import analytic_covariance, with_rows_where_blind
+from .covariance import analytic_covariance, doubt_about, with_rows_where_blind
 from .diagnostics import Estimation, status_of
 from .influence import dominant_rows
 from .information import condition_number
@@ -91,6 +91,7 @@ def fit_rows(
     if written.cluster and kind in ("cluster", "bootstrap"):
         covariance, remarks = with_rows_where_blind(found, covariance, problem.data.scaling)
         notes += remarks
+    covariance = sum((doubt_about(fitted, share) for share in contamination.added), covariance)
     check, remarks = _check_paths(problem, found, options)
     notes += remarks
     estimates, shown = _as_shown(found, covariance, problem.data.scaling)
