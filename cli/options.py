@@ -67,7 +67,7 @@ COLUMNS = {
     "lower": _column("The value that means the lower choice."),
     "time_unit": _column("The unit of the times: s, ms, us, ns or min."),
 }
-_CONTAMINANTS = "Add guesses and idle times where the data demands it, or not. Default: auto."
+_CONTAMINANTS = "Add guesses, idle times or lapses that the data demands, or not. Default: auto."
 MODEL_KEYS = COLUMNS | {"contaminants": option(choices("auto", "none"), _CONTAMINANTS)}
 """For the commands that may fit a model."""
 DEVICE = {

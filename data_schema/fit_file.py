@@ -93,6 +93,8 @@ class Adequacy:
     cells: int = 0
     columns: list[str] = field(default_factory=list)
     """Those that made cells."""
+    skipped: list[str] = field(default_factory=list)
+    """Those that made none, since they seem to follow from the response."""
     worst: list[Miss] = field(default_factory=list)
     """The misses that make the verdict poor, the worst first."""
     remedy: str = ""

@@ -32,9 +32,16 @@ def test_a_column_that_the_model_ignores_is_named_with_its_figures(stimuli):
     assert worst["observed"] == pytest.approx(rows.click.mean())
     assert worst["fitted"] == pytest.approx(found.predict(rows)["p_upper"][0].as_py(), abs=1e-4)
     assert "POOR" in found.summary()
-    assert "Add stimulus to the formula of mu1" in found.adequacy["remedy"]
+    assert "add it to the formula of mu1" in found.adequacy["remedy"]
     assert fit(stimuli, MODEL.replace(mu1="~ stimulus")).adequacy["verdict"] == "good"
     assert fit(stimuli.assign(person=1), by="person")[1].adequacy == found.adequacy
+
+
+@pytest.mark.parametrize("name", ["stimulus", "target_key", "correct_response"])
+def test_a_stimulus_is_checked_even_if_nobody_errs(stimuli, name):
+    perfect = stimuli[stimuli.click == (stimuli.stimulus == "a")].rename(columns={"stimulus": name})
+    two = perfect.assign(person=perfect.index % 2)
+    assert fit(two, MODEL.replace(cluster="person")).adequacy["verdict"] == "poor"
 
 
 def test_a_miss_in_the_times_alone_is_found():
@@ -76,7 +83,7 @@ def test_a_small_miss_is_not_poor_however_many_rows_show_it():
 )
 def test_a_column_that_follows_from_the_response_makes_no_cells(stimuli, name, make):
     found = fit(stimuli.assign(**{name: make}), MODEL.replace(mu1="~ stimulus"))
-    assert (found.adequacy["verdict"], found.adequacy["columns"]) == ("good", ["stimulus"])
+    assert (found.adequacy["verdict"], found.adequacy["skipped"]) == ("good", [name])
 
 
 def test_such_a_column_can_be_named():

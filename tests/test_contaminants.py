@@ -86,6 +86,8 @@ def test_the_gradient_of_a_mixture_matches_differences(keys):
         (0.02, stats.expon(0, 0.1), "guess"),
         (0.01, stats.uniform(10, 50), "idle"),
         (0.03, stats.uniform(0, 5), "lapse"),
+        (0.15, stats.uniform(0, 5), "lapse"),
+        (0.02, stats.uniform(0.016, 1e-12), "guess"),
         (0.15, stats.lognorm(0.7, scale=20), "idle"),
     ],
 )
@@ -154,6 +156,15 @@ def test_a_contaminant_does_not_stand_in_for_what_the_model_lacks():
     found = fit(ddm.example_campaign(20_000), "leaky")
     assert found.contaminants["added"] == []
     assert found.adequacy["verdict"] == "poor"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_contaminant_does_not_take_the_place_of_errors(seed):
+    data = trials(330, seed, mu1=3.5, bound=0.45)
+    data["response_time"] += np.random.default_rng(100 + seed).normal(0, 0.045, 330)
+    found, plain = fit(data), fit(data, contaminants="none")
+    assert found.params["ndt"] > 0.95 * plain.params["ndt"]
+    assert ("guess_near_ndt" in found.record.note_codes) == bool(found.contaminants["added"])
 
 
 def test_rows_before_a_fixed_ndt_become_guesses():

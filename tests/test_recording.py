@@ -96,12 +96,17 @@ def test_a_filter_on_the_outcome_never_drops_a_timeout(where):
         ({"mu1": "~ log(response_time)"}, "'response_time' is an outcome"),
         ({"bound": "~ click"}, "'click' is an outcome"),
         ({"mu1": "~ x", "after_response": "x"}, "'x' is an outcome"),
-        ({"mu1": "~ speed"}, "rises or falls with the response time"),
+        ({"mu1": "~ speed"}, "'speed' follows the response time"),
+        ({"mu1": "~ slow"}, "'slow' follows the response time"),
+        ({"weight": "response_time"}, "cannot be a weight"),
+        ({"where": "x == 0", "after_response": "x"}, "selects rows by their outcome"),
+        ({"where": "x == 1 and not slow"}, r"by their time, in 'not slow'.*window = \["),
+        ({"where": "speed > 0.7"}, "selects rows by their time"),
     ],
 )
 def test_other_uses_of_the_outcome_are_refused(keys, words):
     with pytest.raises(ddm.DDMError, match=words):
-        fit(DATA.assign(x=np.arange(4000) % 2, speed=1 / DATA.response_time), **keys)
+        fit(DATA.assign(x=np.arange(4000) % 2, speed=1 / DATA.response_time, slow=LATE), **keys)
 
 
 KEYS, NAMED = DATA.click.map({1: "m", 0: "z"}), {"upper": "m", "lower": "z"}
@@ -154,6 +159,49 @@ def test_ambiguous_timeouts_stop_and_either_answer_is_taken():
     assert fit(data, deadline=1.2, timeout=["", 0]).record.undecided == LATE.sum() + 100
     with pytest.raises(ddm.DataError, match=r"timeout = \['miss'\]"):
         fit(timed_out("miss", 0.7, KEYS), deadline=1.2, **NAMED)
+
+
+@pytest.mark.parametrize("choice", [np.nan, 0])
+def test_timeouts_are_found_among_rounded_times(choice):
+    data = DATA.assign(response_time=np.ceil(DATA.response_time * 4) / 4)
+    late = DATA.response_time > 1
+    data = data.assign(
+        click=data.click.mask(late, choice), response_time=data.response_time.clip(0, 1)
+    )
+    found = fit(data, deadline=1, resolution=0.25, rounding="up")
+    assert found.left_out == {}
+    assert_recovers(found)
+
+
+def test_an_anticipation_is_no_timeout():
+    data = DATA.mask(LATE)
+    data.loc[np.flatnonzero(~LATE)[:100], "response_time"] = np.linspace(-0.15, -0.01, 100)
+    assert fit(data, deadline=1.2).left_out == {"time is not positive": 100}
+
+
+@pytest.mark.parametrize(
+    ("data", "keys", "words"),
+    [
+        (DATA[~LATE], {"deadline": 1.2}, "set window = 1.2 in place of deadline"),
+        (timed_out(0, 1.2), {"where": "response_time != 1.2"}, "exactly 1.2 s"),
+        (DATA.assign(response_time=DATA.response_time.where(DATA.click == 1)), {}, "go/no-go"),
+        (
+            DATA.assign(response_time=(DATA.response_time - 0.3) // 0.25 / 4),
+            {"step": 0.25},
+            "resolution",
+        ),
+    ],
+)
+def test_rows_that_were_lost_for_their_outcome_stop_the_fit(data, keys, words):
+    with pytest.raises(ddm.DataError, match=words):
+        fit(data, **keys)
+
+
+def test_the_checks_see_the_few_rows_that_a_filter_keeps():
+    data = trials(300_000).assign(person=np.arange(300_000) // 200)
+    assert fit(data, where="person == 3").adequacy["rows"] == 200
+    with pytest.raises(ddm.DataError, match="resolution"):
+        fit(data.assign(response_time=np.ceil(data.response_time)), where="person == 3")
 
 
 @pytest.mark.parametrize("time", [1.2, 999])
@@ -220,7 +268,7 @@ def test_ndt_range_is_exact_for_a_start_near_a_barrier(start):
     assert found == pytest.approx(np.log(expected), abs=1e-5)
 
 
-@pytest.mark.parametrize("labels", [{}, {"upper": 1, "lower": 0}])
+@pytest.mark.parametrize("labels", [{}, {"upper": 1, "lower": 0}, {"where": "click != -1"}])
 def test_a_person_with_no_errors_is_fitted(labels):
     data = trials(200, mu1=4.5, bound=1)
     assert data.click.all()

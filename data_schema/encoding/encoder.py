@@ -7,17 +7,18 @@ import pyarrow as pa
 
 from ..formulas.design import Design
 from ..formulas.formula import CONSTANT
-from ..formulas.syntax import parse
 from ..io.sources import BATCH_ROWS, Source
 from ..names import Label
 from ..rows import Rows
 from ..spec.model import Model
 from ..units import UNITS_PER_SECOND
+from .choice_survey import learn_coding
 from .outcome import Coding
-from .outcome_survey import OutcomeSample, learn_coding
+from .outcome_columns import refuse_filter_by_time, refuse_outcomes
+from .outcome_survey import OutcomeSample
 from .screening import OutcomeMode, Screening
-from .selection import refuse_outcomes, refuse_selection, with_filter_as_window
-from .survey import learn_design, model_expressions, needed_columns
+from .selection import refuse_selection, with_filter_as_window
+from .survey import covariate_columns, learn_design, needed_columns
 
 _BATCH_CELLS = 2**24
 
@@ -25,9 +26,9 @@ _BATCH_CELLS = 2**24
 def refuse_unfit_columns(source: Source, model: Model) -> None:
     """Stop a fit whose filter or covariates use the outcome."""
     refuse_selection(model)
-    covariates = [name for text in model_expressions(source, model) for name in parse(text).columns]
-    exposure = [model.exposure] if isinstance(model.exposure, str) else []
-    refuse_outcomes(model, covariates + exposure, "a covariate")
+    needed_columns(source, model, "required", [])  # A missing outcome is the first thing to say.
+    refuse_outcomes(model, covariate_columns(source, model), "a covariate")
+    refuse_outcomes(model, [model.weight, model.count], "a weight or a count")
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Encoder:
         """Its model is this one, with the window that `where` implies."""
         model, coding = with_filter_as_window(source, model), Coding(model.lower, model.upper)
         if outcome == "required":
-            (sample := OutcomeSample(source, model, outcome)).check_times()
-            coding = learn_coding(sample).coding
+            sample = OutcomeSample(source, model, outcome)
+            sample.check_times()
+            coding = learn_coding(source, model, sample.outcome).coding
         return cls(model, coding, learn_design(source, model, outcome, coding))
 
     @classmethod
@@ -55,9 +57,13 @@ class Encoder:
         """
         refuse_unfit_columns(source, model)
         model = with_filter_as_window(source, model)
-        (sample := OutcomeSample(source, model, "required")).check_times()
-        choosing = learn_coding(sample)
-        model, coding = sample.as_recorded(choosing), choosing.coding
+        sample = OutcomeSample(source, model, "required", covariate_columns(source, model))
+        sample.check_times()
+        choices = learn_coding(source, model, sample.outcome)
+        sample.refuse_bias(choices)
+        with source.named():
+            refuse_filter_by_time(source, model)
+        model, coding = sample.as_recorded(choices), choices.coding
         return cls(model, coding, learn_design(source, model, "required", coding))
 
     def with_parameters(self, added: Mapping[str, str | float]) -> "Encoder":

@@ -16,6 +16,10 @@ from ..units import UNITS_PER_SECOND
 EXCLUDED = "excluded by where"
 _JITTER, _JITTER_SHARE = 0.05, 0.02
 """Three frames of a screen, in seconds, and the most that this may be of the deadline."""
+_LEAST_CODE = -0.5
+"""Nobody responds this many seconds before the stimulus, so such a time is a code."""
+_SMALL_CODES = (-1, -9, -99)
+"""So are these, in the column's own unit."""
 _LATE_CODE = 0.9
 """A time from this share of the deadline on can be a code, and not only a response."""
 
@@ -72,21 +76,41 @@ class Outcome:
         self.unobserved = self.choice.missing & np.isnan(self.time)
         self.unobserved &= optional and not model.deadline
         self.outside = self._outside_window()
-        usable = ~(excluded | self.listed | self.timeless | self.choice.missing)
-        self.chosen: Mask = usable & np.isfinite(self.time) & ~np.any([*self.outside.values()], 0)
+        self.in_window: Mask = ~(
+            self.timeless | np.isinf(self.time) | np.any([*self.outside.values()], 0)
+        )
+        self.chosen: Mask = self.in_window & ~(excluded | self.choice.missing)
         """The rows that hold a response, if their label is that of a choice."""
 
     def _outside_window(self) -> dict[str, Mask]:
-        time, (low, high, *_) = self.time, self.recording
+        time, low, high = self.time, self.recording.after, self.recording.until
         early = ~after(time, low) if self.model.step else time < low * (1 - EDGE_TOLERANCE)
         late = after(time, high or np.inf) | self.listed
         return {"before the window": early & (time > 0), "after the window": late}
+
+    @property
+    def on_window_edge(self) -> Mask:
+        ends = np.array(self.model.window_ends)[:, None]
+        return np.asarray(np.isclose(self.written, ends, rtol=EDGE_TOLERANCE, atol=0).any(0))
+
+    @cached_property
+    def latest(self) -> Floats:
+        """The latest that each row's true time can be."""
+        return self.time + grid.width / 2 if (grid := self.recording.grid) else self.time
 
     @cached_property
     def at_deadline(self) -> Mask:
         """Lab software notes a timeout on the next frame, or on the one before."""
         deadline = self.model.deadline or np.inf
-        return self.time >= deadline - jitter(deadline)
+        return self.latest >= deadline - jitter(deadline)
+
+    @cached_property
+    def is_code(self) -> Mask:
+        """Whether the time is empty, 0 or a code. A little below 0, it is an anticipation."""
+        in_unit = self.written * UNITS_PER_SECOND[self.model.time_unit or "s"]
+        negative = (self.time <= _LEAST_CODE) | np.isin(np.round(in_unit, 9), _SMALL_CODES)
+        zero = (self.time == 0) & (not self.model.decides_at_once)
+        return np.asarray(np.isnan(self.time) | zero | negative)
 
     def learn(self, coding: Coding) -> Coding:
         """The coding, completed from these rows. One at the deadline may hold a timeout's code."""
@@ -106,7 +130,7 @@ class Outcome:
         undecided = after(self.time, self.model.deadline) | self.listed
         undecided |= no_choice & (self.timeless | self.at_deadline)
         if self.model.timeout != ():
-            undecided |= self.timeless & ~(self.model.decides_at_once & (self.time == 0))
+            undecided |= self.is_code
         if self.recording.unseen is not None:
             undecided |= {LOWER: lower, UPPER: upper}[self.recording.unseen]
         return undecided
@@ -151,13 +175,13 @@ def _times_and_timeouts(model: Model, choice: Column, time: Column) -> tuple[Flo
     So 0 is read as a time and never as a choice, unless both choices have other labels.
     """
     if not (codes := model.timeout):
-        return _seconds(model, time), np.zeros(len(time.values), np.bool_)
+        return in_seconds(model, time), np.zeros(len(time.values), np.bool_)
     labels = [model.lower, model.upper, *((-1, 0, 1) if None in (model.lower, model.upper) else ())]
     listed = choice.is_in(x for x in codes if label_key(x) not in map(label_key, labels))
     if is_text(time.type):
         words = time.is_in(x for x in codes if as_number(label_key(x)) is None)
         time, listed = time.without(words), listed | words
-    written = _seconds(model, time)
+    written = in_seconds(model, time)
     implausible = (written <= 0) | (written >= _LATE_CODE * (model.limit or np.inf))
     listed |= time.is_in(codes) & implausible
     if "" in codes:
@@ -165,7 +189,7 @@ def _times_and_timeouts(model: Model, choice: Column, time: Column) -> tuple[Flo
     return written, listed
 
 
-def _seconds(model: Model, column: Column) -> Floats:
+def in_seconds(model: Model, column: Column) -> Floats:
     try:
         numbers = column.numbers
     except DataError as error:

@@ -7,10 +7,14 @@ from ..names import shown
 from ..rows import Floats
 from ..spec.model import Model
 
-_ENOUGH_TIMES, _TIES = 50, 3
+_ENOUGH_TIMES, _TIES = 20, 3
 """Times show a grid if there are so many, and each distinct one occurs so often on average."""
 _ON_GRID, _NEARLY_ALL = 0.02, 0.9
 """A time within this share of the spacing is on the grid, and so many of them must be."""
+_ON_STATED_GRID = 0.25
+"""A stated resolution may be rough, as 1/60 s is for times that are written in milliseconds."""
+_MANY_ZEROS = 0.002
+"""On any grid, more zeros than this share are early responses that were rounded down."""
 _FINE = 0.021
 """Seconds. Keyboards and screens are as coarse as this, and it becomes a part of ndt."""
 _COARSE, _COARSE_FOR_NDT = 1 / 8, 0.6
@@ -33,14 +37,15 @@ def _lie_on(times: Floats, spacing: float, tolerance: float) -> bool:
     return bool(np.mean(off < tolerance) >= _NEARLY_ALL)
 
 
-def check_rounding(model: Model, written: Floats, rows: float) -> None:
+def check_rounding(model: Model, written: Floats, rows: float, zeros: float) -> None:
     """Ask for a `resolution` where it matters, since the data cannot tell how it was rounded.
 
-    `written` are the times of some responses, and `rows` is the size of all the data.
+    `written` are the times of some responses, and `rows` is the size of all the data. `zeros` is
+    the share of the rows that would be left out for a time of 0.
     """
     if not len(written):
         return
-    if (grid := model.recording.grid) and not _lie_on(written, grid.width, 1 / 4):
+    if (grid := model.recording.grid) and not _lie_on(written, grid.width, _ON_STATED_GRID):
         raise DataError(
             f"The times in column {shown(model.time)} are not multiples of the resolution, "
             f"{grid.width:g} s. It is in seconds, whatever time_unit says."
@@ -49,7 +54,8 @@ def check_rounding(model: Model, written: Floats, rows: float) -> None:
         return
     low, high = np.quantile(written, [0.25, 0.75])
     coarse = min(_COARSE, _COARSE_FOR_NDT / rows**0.25) if model.uses("ndt") else _COARSE
-    if spacing > max(coarse * (high - low), _FINE, (model.step or 0.0) * (1 + _ON_GRID)):
+    matters = spacing > max(coarse * (high - low), (model.step or 0.0) * (1 + _ON_GRID))
+    if spacing > _FINE and (matters or zeros > _MANY_ZEROS):
         raise DataError(
             f"The times in column {shown(model.time)} are rounded to {spacing:.6g} s, which is "
             f"coarse enough to bias the fit. Set resolution = {spacing:.6g} under [data], with "

@@ -12,11 +12,13 @@ from ..errors import DataError
 from ..formulas.expression import evaluate
 from ..formulas.syntax import parse
 from ..io.columns import Column, Columns
+from ..io.sources import Source
 from ..names import counted, matches, shown
 from ..rows import UNOBSERVED, Covariates, Floats, Mask, Rows, Sieve
 from ..spec.model import Model
 from .outcome import EXCLUDED, Coding, Outcome
 from .selection import Filter
+from .time_checks import SECONDS_KEYS
 
 OutcomeMode = Literal["required", "optional", "ignored"]
 
@@ -49,7 +51,7 @@ def _tested_outcomes(model: Model, mode: OutcomeMode) -> list[str]:
     return [name for name in columns if matches(name, [model.choice, model.time])]
 
 
-def _excluded(tests: list[ast.expr], table: pa.Table, outcomes: list[str]) -> Mask:
+def excluded_by(tests: list[ast.expr], table: pa.Table, outcomes: list[str]) -> Mask:
     """Where a test is false or unknown, unless it is unknown for want of an outcome."""
     if not tests:
         return np.zeros(table.num_rows, np.bool_)
@@ -64,26 +66,40 @@ def _excluded(tests: list[ast.expr], table: pa.Table, outcomes: list[str]) -> Ma
     return np.asarray(unknown | (truth == 0))
 
 
+def sample_rows(
+    source: Source, model: Model, columns: list[str], most: int
+) -> tuple[pa.Table, float]:
+    """`Source.sample`, among the rows that pass the filter's tests of other columns."""
+    if not (tests := Filter.of(model).others):
+        return source.sample(columns, most)
+    return source.sample(columns, most, lambda table: ~excluded_by(tests, table, []))
+
+
 class Screening:
     """One batch. The filter comes first, so that nothing is asked of the rows that it excludes.
 
-    Under a deadline, its tests of the outcome wait until the undecided rows are known.
+    Under a deadline, its tests of the outcome wait until the undecided rows are known. With
+    `every_time`, so do its tests of the time, and the outcome shows what they would leave out.
     """
 
-    def __init__(self, model: Model, table: pa.Table, mode: OutcomeMode) -> None:
+    def __init__(
+        self, model: Model, table: pa.Table, mode: OutcomeMode, every_time: bool = False
+    ) -> None:
         self.columns, self._selected = Columns(table), Sieve(table.num_rows)
+        self._in_seconds = model.time_unit == "s"
         self._roles = model_columns(model, self.columns.names, mode)
         tests, tested = Filter.of(model), _tested_outcomes(model, mode)
-        first, later = tests.others + tests.mixed, tests.time + tests.choice
-        if not (model.deadline and "choice" in self._roles):
-            first, later = first + later, []
-        self._selected.drop(_excluded(first, table, tested), EXCLUDED)
+        first, later = tests.others + tests.mixed, list[ast.expr]()
+        waits = bool(model.deadline) and "choice" in self._roles
+        (later if waits else first).extend(tests.choice)
+        (later if waits or every_time else first).extend(tests.time)
+        self._selected.drop(excluded_by(first, table, tested), EXCLUDED)
         if self._selected.left_out:
             self.columns = self.columns.filter(self._selected.keep)
         self.sieve = Sieve(self.columns.rows)
         self.outcome = None
         if "choice" in self._roles:
-            excluded = _excluded(later, self.columns.table, tested)
+            excluded = excluded_by(later, self.columns.table, tested)
             self.outcome = Outcome(model, self.columns, excluded, mode == "optional")
 
     def decode(self, coding: Coding) -> None:
@@ -136,6 +152,9 @@ class Screening:
         self._refuse(role, column, (values < 0) | np.isinf(values), "finite and not negative")
         if role == "count":
             self._refuse(role, column, values != np.floor(values), "a whole number")
+        if role == "exposure" and not (self._in_seconds or pa.types.is_duration(column.type)):
+            too_long = values >= SECONDS_KEYS[role][1]
+            self._refuse(role, column, too_long, "in seconds, whatever time_unit says")
         if role != "exposure":
             self.sieve.drop(values == 0, f"{role} is zero")
         return values

@@ -14,18 +14,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..errors import ModelError
+from ..errors import DataError, ModelError
 from ..formulas.expression import evaluate
 from ..formulas.syntax import columns_in, conditions, parse
 from ..io.columns import Columns
 from ..io.frames import as_table
 from ..io.sources import Source
 from ..limits import MAX_STEPS
-from ..names import fold, matches, shown
+from ..names import fold, label_key, matches, shown
 from ..rows import Floats, Mask
 from ..spec.model import Model
 from ..spec.recording import ON_EDGE
 from ..units import UNITS_PER_SECOND
+from .outcome import Coding
+from .timeouts import FEW_ROWS, NEXT_TO_THE_REST
 
 _PROBES = np.geomspace(1e-7 * math.pi, 1e15, 4096)
 """Times, in any unit, at which a filter is tried. None is a round number that it could name."""
@@ -41,7 +43,7 @@ class Filter(NamedTuple):
     """Those that read nothing but the time, as a number."""
     choice: list[ast.expr]
     mixed: list[ast.expr]
-    """Those that read the time or the choice together with another column."""
+    """Those that read an outcome in any other way."""
     others: list[ast.expr]
 
     @classmethod
@@ -53,7 +55,7 @@ class Filter(NamedTuple):
                 (parts.others if _holds_text(condition) else parts.time).append(condition)
             elif read == {fold(model.choice)}:
                 parts.choice.append(condition)
-            elif read & {fold(model.time), fold(model.choice)}:
+            elif read & set(map(fold, [model.time, model.choice, *model.after_response])):
                 parts.mixed.append(condition)
             else:
                 parts.others.append(condition)
@@ -113,13 +115,10 @@ def _inward(edge: _Edge, width: float, direction: int) -> float:
     return _tidy(direction * np.ceil(direction * edge.time / width + margin) * width)
 
 
-def with_filter_as_window(source: Source, model: Model) -> Model:
-    """The model with its window narrowed to the times that `where` keeps.
-
-    A step that the filter cuts through is left out whole.
-    """
+def filter_ends(source: Source, model: Model) -> tuple[float, float]:
+    """The window that `where` implies. A step that it cuts through is left out whole."""
     if not Filter.of(model).time or (bounds := _time_bounds(model)) is None:
-        return model
+        return 0.0, math.inf
     duration = matches(model.time, source.names) and pa.types.is_duration(source.type(model.time))
     per_second = 1.0 if duration else UNITS_PER_SECOND[model.time_unit or "s"]
     first, last = (edge._replace(time=_tidy(edge.time / per_second)) for edge in bounds)
@@ -130,7 +129,13 @@ def with_filter_as_window(source: Source, model: Model) -> Model:
     elif step := model.step:  # A step holds its upper edge, and never its lower one.
         low, high = _inward(first._replace(included=True), step, 1), _inward(last, step, -1)
         high = high if high <= MAX_STEPS * step else math.inf
-    low, high = max(low, model.window_ends[0]) + 0.0, min(high, model.window_ends[1])
+    return low + 0.0, high
+
+
+def with_filter_as_window(source: Source, model: Model) -> Model:
+    """The model with its window narrowed to the times that `where` keeps."""
+    low, high = filter_ends(source, model)
+    low, high = max(low, model.window_ends[0]), min(high, model.window_ends[1])
     if (low, high) == model.window_ends:
         return model
     if low >= high:
@@ -155,12 +160,27 @@ def refuse_selection(model: Model) -> None:
         )
 
 
-def refuse_outcomes(model: Model, columns: Iterable[str], role: str) -> None:
-    """Stop where a column that follows from the response is to explain it."""
-    outcomes = [model.choice, model.time, *model.after_response]
-    for name in columns:
-        if matches(name, outcomes):
-            raise ModelError(
-                f"{shown(name)} is an outcome, so it cannot be {role}: the fit would explain each "
-                "response by itself. Use only what is known before the response."
-            )
+def refuse_holes(model: Model, written: Floats, dropped: Floats) -> None:
+    """Stop where the filter takes single times out from among the others, as `rt != 2` can.
+
+    A code far beyond all responses, such as 999, is as good as past a window.
+    """
+    if (
+        len(dropped) > FEW_ROWS
+        and len(written)
+        and dropped.min() < NEXT_TO_THE_REST * written.max()
+    ):
+        raise DataError(
+            f"where leaves out the rows whose time is exactly {dropped.min():g} s, which would "
+            "bias the fit. If those are timeouts, set deadline. Otherwise bound the time."
+        )
+
+
+def refuse_lost_choice(model: Model, coding: Coding, dropped: Iterable[str]) -> None:
+    """Stop where a filter on the choice has left only one, and `dropped` these labels."""
+    labels = set(map(label_key, dropped))
+    if labels & set(map(label_key, coding.labels)) or (labels and not coding.complete):
+        raise DataError(
+            "where leaves only one choice, and selecting rows by their choice would bias the fit. "
+            f"Take {shown(model.choice)} out of where."
+        )

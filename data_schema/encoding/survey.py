@@ -25,6 +25,7 @@ from .screening import OutcomeMode, Screening, filter_columns, model_columns
 
 _Tables = dict[str, list[DesignColumn]]
 _GLANCE_ROWS = 16_384
+_IN_FORMULA = "It is used in a formula."
 _ROLE_HINTS = {
     role: f"Name the {role} column with --{role}, or as {role} in the model."
     for role in ("choice", "time")
@@ -38,7 +39,7 @@ def needed_columns(
     roles = model_columns(model, source.names, mode)
     uses = [(_ROLE_HINTS.get(role, f"It is the model's {role}."), roles[role]) for role in roles]
     uses += [("It is used in where.", name) for name in filter_columns(model, source.names, mode)]
-    uses += [("It is used in a formula.", n) for text in expressions for n in parse(text).columns]
+    uses += [(_IN_FORMULA, n) for text in expressions for n in parse(text).columns]
     return list(dict.fromkeys(source.column(name, use) for use, name in uses))
 
 
@@ -59,6 +60,14 @@ def model_expressions(source: Source, model: Model) -> list[str]:
     formulas, tables = _terms(source, model)
     in_formulas = [each.expression for terms in formulas.values() for t in terms for each in t]
     return in_formulas + [text for table in tables.values() for c in table for text, _ in c.pieces]
+
+
+def covariate_columns(source: Source, model: Model) -> list[str]:
+    """The real names of the columns in the model's formulas and tables, and of its exposures."""
+    names = [name for text in model_expressions(source, model) for name in parse(text).columns]
+    exposure = [model.exposure] if isinstance(model.exposure, str) else []
+    uses = [(name, _IN_FORMULA) for name in names] + [(name, "") for name in exposure]
+    return list(dict.fromkeys(source.column(*use) for use in uses))
 
 
 def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding) -> Design:

@@ -144,7 +144,7 @@ class Columns:
         return self._found[name]
 
     def filter(self, rows: Mask) -> "Columns":
-        return Columns(pc.filter(self.table, _booleans(rows)))
+        return self if rows.all() else Columns(pc.filter(self.table, _booleans(rows)))
 
 
 def _booleans(rows: Mask) -> pa.Array:

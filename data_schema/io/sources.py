@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..names import find_column, fold, matches, shown
+from ..rows import Mask
 from .columns import Columns, is_number, is_text, value_type
 from .files import find_files, open_file
 from .frames import as_table
@@ -99,20 +100,35 @@ class Source:
                 raise self._located(error, function, pieces) from None
             yield result
 
-    def sample(self, columns: Sequence[str], most: int) -> pa.Table:
-        """All rows, or about `most` from all over the source. It is the same in every run.
+    def sample(
+        self, columns: Sequence[str], most: int, wanted: Callable[[pa.Table], Mask] | None = None
+    ) -> tuple[pa.Table, float]:
+        """All `wanted` rows or about `most` of them, and how many rows each one stands for.
 
-        A file that lacks one of the columns gets nulls.
+        It is the same in every run. Each row gets a random key, and those with small keys are kept.
         """
-        shards = self.shards() if self.rows > _SAMPLED_SHARDS * BATCH_ROWS else [self]
-        places = np.unique(np.linspace(0, len(shards) - 1, _SAMPLED_SHARDS).round().astype(int))
-        part = Source(tuple(each for i in places for each in shards[i].members), self.schema)
-        share, random = most / max(part.rows, 1), np.random.default_rng(list(b"sample"))
+        part = self if wanted else self._spread_shards()
+        share, random = min(most / max(part.rows, 1), 1.0), np.random.default_rng(list(b"sample"))
+        share, held, keys = 1.0 if wanted else share, list[pa.Table](), np.zeros(0)
+        for table in part.tables(columns):
+            table = Columns(table).filter(wanted(table)).table if wanted else table
+            fresh = random.random(table.num_rows)
+            held.append(Columns(table).filter(fresh < share).table)
+            keys = np.append(keys, fresh[fresh < share])
+            if wanted and len(keys) > most:
+                share = np.partition(keys, most)[most]
+                held = [Columns(pa.concat_tables(held)).filter(keys < share).table]
+                keys = keys[keys < share]
         schema = pa.schema([self.schema.field(self.column(name)) for name in columns])
-        tables = (t for member in part.members for t in _read(member, schema, BATCH_ROWS, False))
-        if share < 1:
-            tables = (Columns(t).filter(random.random(t.num_rows) < share).table for t in tables)
-        return pa.concat_tables(list(tables) or [schema.empty_table()])
+        table = pa.concat_tables(held) if held else schema.empty_table()
+        return table, max(self.rows, 1) / max(part.rows, 1) / share
+
+    def _spread_shards(self) -> "Source":
+        if self.rows <= _SAMPLED_SHARDS * BATCH_ROWS:
+            return self
+        shards = self.shards()
+        places = np.unique(np.linspace(0, len(shards) - 1, _SAMPLED_SHARDS).round().astype(int))
+        return Source(tuple(each for i in places for each in shards[i].members), self.schema)
 
     def _located(
         self, error: DataError, function: Callable[[pa.Table], object], pieces: list[_Piece]

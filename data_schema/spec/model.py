@@ -66,7 +66,7 @@ class Model:
     resolution, rounding
         The seconds to which times were rounded, and how: "nearest", "down" or "up".
     contaminants
-        "auto" lets a fit add `guess` and `idle` where the data demands it, and "none" does not.
+        "auto" lets a fit add `guess`, `idle` or `lapse` where the data demands it; "none" does not.
     weight, count, cluster
         Columns of sampling weights, of how many rows each one stands for, and of clusters.
     where
@@ -263,13 +263,18 @@ class Model:
         """On the discrete clock, every edge must be that of a step."""
         if not (step := self.step):
             return
-        after, until, deadline, _, grid = self.recording
+        recording, grid = self.recording, self.recording.grid
         if grid and not all(_whole_steps(x, step) for x in grid.interval(1)):
             raise ModelError(
                 f"Times rounded to {grid.width:g} s ({grid.rounding}) stand for intervals that cut "
                 f"through steps of {step:g} s. Use a step of {grid.width / 2:g} s, or none."
             )
-        for name, edge in (("deadline", deadline), ("window", until), ("window", after)):
+        edges = (
+            ("deadline", self.deadline),
+            ("window", recording.until),
+            ("window", recording.after),
+        )
+        for name, edge in edges:
             if edge and edge / step > MAX_STEPS + 0.5:
                 raise ModelError(
                     f"The {name} holds {edge / step:,.0f} steps, and the limit is {MAX_STEPS:,}. "

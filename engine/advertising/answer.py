@@ -39,12 +39,12 @@ class Answer:
     cost: float
     converged: bool
     notes: list[str]
-    verdict: Adequacy = UNCHECKED
+    assessment: Adequacy = UNCHECKED
 
     @property
     def adequacy(self) -> Record:
         """Whether the model reproduces the data, as for a fit."""
-        return asdict(self.verdict)
+        return asdict(self.assessment)
 
     @property
     def rows(self) -> list[Record]:

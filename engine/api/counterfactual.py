@@ -103,9 +103,9 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     alike = data is None and not specified.model.has_covariates
     if data is None and (question.revenue_columns or (alike and question.columns)):
         raise DataError("Columns are named for segments or revenue, so give the data.")
-    verdict = adequacy_on(None if data is None else source, opened, question.open_device())
+    assessment = adequacy_on(None if data is None else source, opened, question.open_device())
     with computing():
         found = answer(source, opened, specified, question)
     notes = [*provenance(opened, data is None and not alike), *found.notes]
-    found = replace(found, n=None if alike else found.n, notes=notes, verdict=verdict)
+    found = replace(found, n=None if alike else found.n, notes=notes, assessment=assessment)
     return Counterfactual(**vars(found))

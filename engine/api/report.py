@@ -91,7 +91,7 @@ def report(data: Any, model: ModelLike, out: PathLike | None = None, **options: 
         opened,
         Words.of(specified.model, specified.encoder.labels),
         advice,
-        advice.verdict if advice else adequacy_on(source, opened, checks.device),
+        advice.assessment if advice else adequacy_on(source, opened, checks.device),
         times,
         slow_errors,
         evaluation,

@@ -1,7 +1,6 @@
 """The cells within which a fit is set beside its data: the levels of one column, or of several."""
 
 import math
-import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,13 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...data_schema.encoding.outcome_columns import (
+    follows_time,
+    named_as_condition,
+    named_as_outcome,
+)
 from ...data_schema.encoding.screening import model_columns
-from ...data_schema.encoding.survey import model_expressions
-from ...data_schema.formulas.syntax import parse
+from ...data_schema.encoding.survey import covariate_columns
 from ...data_schema.io.columns import Column, Columns, is_number, is_text
 from ...data_schema.io.frames import as_table
 from ...data_schema.io.sources import Source
-from ...data_schema.names import fold, words_of
+from ...data_schema.names import fold
 from ...data_schema.rows import UNDECIDED, UPPER, Ints
 from ...data_schema.spec.model import Model
 from ..data.block import Block
@@ -24,18 +27,9 @@ from ..numerics.arrays import compact, every_nth
 FEW_LEVELS, _MOST_LEVELS = 12, 100
 """Of a column that the model does not use, and of one of its factors or of their crossing."""
 _MOST_OTHERS, _GLANCE_ROWS = 30, 1024
-_OUTCOME = re.compile(
-    r"\b(acc|accuracy|(in)?corr(ect)?|err(ors?)?|hit|miss|resp(onse|onded)?|choice|chosen|key|rt"
-    r"|confidence|rating|feedback|reward|score|points|outcome|censor(ed)?|outlier|time ?out"
-    r"|click(s|ed)?|install(s|ed)?|conver(sions?|ted)|purchased?|revenue|payout|skip(ped)?"
-    r"|finish(ed)?|completed?|watch(ed)?|view(ed)?)\b"
-)
-_RIGHT_ANSWER = re.compile(r"\bcorr(ect)? (resp|key|ans|side|choice)")
-"""Words in the name of a column that is known only after the response, and an exception."""
+_ORDERED_ROWS = 4096
 _RARE, _TELLING = 0.2, 10
 """Ten rows that all have a choice which under 20% of all rows have, have been told that choice."""
-_MOST_RUNS = 2
-"""In order of time, a column that marks outliers changes its value at most twice."""
 
 
 class Split(NamedTuple):
@@ -48,25 +42,17 @@ class Split(NamedTuple):
     """For each cell, its value or range in each column."""
 
 
-def modelled_columns(source: Source, model: Model) -> list[str]:
-    """The real names of the covariates, and of a column of exposures."""
-    names = [name for text in model_expressions(source, model) for name in parse(text).columns]
-    exposure = [model.exposure] if isinstance(model.exposure, str) else []
-    return list(dict.fromkeys(map(source.column, names + exposure)))
-
-
 def other_columns(source: Source, model: Model, affordable: int = 0) -> list[str]:
-    """Those that the model does not use, and whose name and first rows suit them for cells.
+    """Those that the model does not use, and whose first rows suit them for cells.
 
     With no more rows than are `affordable`, reading a few columns in vain is quicker than a look.
     """
     roles = [*model_columns(model, source.names, "required").values(), *model.after_response]
-    used = set(map(fold, [*roles, *modelled_columns(source, model)]))
+    used = set(map(fold, [*roles, *covariate_columns(source, model)]))
 
     def suits(name: str) -> bool:
-        kind, words = source.type(name), words_of(name)
-        outcome = _OUTCOME.search(words) and not _RIGHT_ANSWER.search(words)
-        return (is_number(kind) or is_text(kind)) and fold(name) not in used and not outcome
+        kind = source.type(name)
+        return (is_number(kind) or is_text(kind)) and fold(name) not in used
 
     names = list(filter(suits, source.sound_names))
     if source.rows <= affordable and len(names) <= _MOST_OTHERS:
@@ -126,10 +112,12 @@ def _crossed(splits: list[Split], n: int) -> Split:
 
 
 def _follows_from_outcome(split: Split, known: Split, block: Block, by_time: Ints) -> bool:
-    """Whether the rows show that a column is made from the choice or the time.
+    """Whether its name or its rows show that a column is made from the choice or the time.
 
     `known` are the covariates' cells, within which a column of accuracy is a copy of the choice.
     """
+    if named_as_outcome(name := split.columns[0]) or named_as_condition(name):
+        return named_as_outcome(name)
     shape = len(known.labels), len(split.labels), 2
     keys = (known.cell * shape[1] + split.cell) * 2 + (block.choice == UPPER)
     counts = np.bincount(keys, block.count * (block.choice != UNDECIDED), math.prod(shape))
@@ -141,21 +129,35 @@ def _follows_from_outcome(split: Split, known: Split, block: Block, by_time: Int
     told = (by_level[:, rare] >= _TELLING) & (by_level[:, 1 - rare] == 0)
     if totals[rare] < _RARE * totals.sum() and told.any():
         return True
-    return bool(np.count_nonzero(np.diff(split.cell[by_time])) <= max(_MOST_RUNS, shape[1] - 1))
+    return follows_time(split.cell[by_time], block.time[by_time])
 
 
-def splits_of(table: pa.Table, block: Block, modelled: list[str], others: list[str]) -> list[Split]:
-    """All rows together; by each covariate and by their crossing; and by each other column."""
+def splits_of(
+    table: pa.Table, block: Block, covariates: list[str], others: list[str]
+) -> tuple[list[Split], list[str]]:
+    """All rows together; by each covariate and by their crossing; and by each other column.
+
+    With them come the other columns that are skipped, since they follow from the response.
+    """
     factors, ranges = [], []
-    for name in modelled:
+    for name in covariates:
         numeric = is_number(table[name].type)
         if split := _by_value(name, table[name], FEW_LEVELS if numeric else _MOST_LEVELS):
             factors.append(split)
         elif numeric and (split := _by_quartile(Columns(table)[name])):
             ranges.append(split)
-    known, few = _crossed(factors, len(block)), np.arange(len(block))[every_nth(len(block), 4096)]
-    by_time = few[np.argsort(block.time[few], kind="stable")]
-    found = filter(None, (_by_value(name, table[name], FEW_LEVELS) for name in others))
-    unused = [each for each in found if not _follows_from_outcome(each, known, block, by_time)]
-    crossed = [known] if len(known.columns) > 1 else []
-    return [_crossed([], len(block)), *factors, *ranges, *crossed, *unused]
+    known = _crossed(factors, len(block))
+    splits = [
+        _crossed([], len(block)),
+        *factors,
+        *ranges,
+        *([known] if len(known.columns) > 1 else []),
+    ]
+    few = np.arange(len(block))[every_nth(len(block), _ORDERED_ROWS)]
+    by_time, skipped = few[np.argsort(block.time[few], kind="stable")], list[str]()
+    for split in filter(None, (_by_value(name, table[name], FEW_LEVELS) for name in others)):
+        if _follows_from_outcome(split, known, block, by_time):
+            skipped += split.columns
+        else:
+            splits.append(split)
+    return splits, skipped

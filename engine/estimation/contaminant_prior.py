@@ -20,6 +20,8 @@ from ..model.predictors import LinearPredictor
 _GUESS_TIME, _IDLE_TIME = 0.25, 10.0
 LATEST_GUESS, _EARLIEST_IDLE = 0.5, 3.0
 """In multiples of the data's median time: where each median is expected, and how near it can be."""
+_NARROWEST_GUESS = 20.0
+"""Guesses that share one time would take `guess_shape` to infinity."""
 _NARROWEST_IDLE = 2.0
 """A larger `idle_shape` would claim to know that no idle response lies among the decisions."""
 _SPREADS = {
@@ -53,6 +55,7 @@ class ContaminantPrior(NamedTuple):
         walls = {
             GUESS.time: (LATEST_GUESS * median, 1),
             IDLE.time: (_EARLIEST_IDLE * median, -1),
+            GUESS.shape: (_NARROWEST_GUESS, 1),
             IDLE.shape: (_NARROWEST_IDLE, 1),
         }
         for name in centres.keys() & predictor.slices.keys():

@@ -33,7 +33,7 @@ _RIDGE = 1e-3
 """A share of all rows' information that is kept in every direction."""
 
 
-class Promise(NamedTuple):
+class ExpectedGain(NamedTuple):
     gain: float
     point: Point
     """Of the contaminant's parameters."""
@@ -131,13 +131,13 @@ class _Onset(NamedTuple):
     """Takes a whitened step to the change in log ndt."""
 
 
-def promise(problem: Problem, fitted: RowScores, kind: Contaminant) -> Promise:
+def expected_gain(problem: Problem, fitted: RowScores, kind: Contaminant) -> ExpectedGain:
     """What adding this contaminant to the pilot's fit might gain, in log-likelihood."""
     block, model, median = problem.data.pilot, problem.predictor.model, problem.typical_time
     times = median * np.array(_SCALES[kind])
     if kind == GUESS:  # Where a window hides nearly all of a law, the rest is a spike at its edge.
         if model.recording.after > LATEST_GUESS * median:
-            return Promise(0.0, {kind.share: 0.0})
+            return ExpectedGain(0.0, {kind.share: 0.0})
         times = np.unique(np.maximum(times, model.recording.after))
     weight, end = block.row_weight * problem.full().per_weight, _end_rows(block, kind)
     basis = whitener(fitted.scores * weight @ fitted.scores.T) if fitted.names else np.eye(0)
@@ -155,4 +155,4 @@ def promise(problem: Problem, fitted: RowScores, kind: Contaminant) -> Promise:
     best = int(gains.argmax())
     point = {kind.share: max(shares[best], 1 / ends.n), kind.time: times[best]}
     outright = ends.outright(onset) if onset or kind == IDLE else 0.0
-    return Promise(max(float(gains[best]), outright), CONTAMINANT_DEFAULTS | point)
+    return ExpectedGain(max(float(gains[best]), outright), CONTAMINANT_DEFAULTS | point)

@@ -8,6 +8,7 @@ its default shape, which is too broad to patch a small misfit. Once added, its s
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.errors import DDMError
-from ...data_schema.fit_file import Contamination
+from ...data_schema.fit_file import Contamination, Note
 from ...data_schema.rows import Floats
 from ...data_schema.spec.parameters import (
     CONTAMINANT_DEFAULTS,
@@ -29,7 +30,8 @@ from ..model.predictors import LinearPredictor
 from ..model.workspace import Accuracy, Workspace
 from ..numerics import autodiff as ad
 from ..observation.mixture import Mixture
-from .contaminant_screen import promise
+from ..observation.nondecision import nondecision_time
+from .contaminant_screen import expected_gain
 from .diagnostics import Estimation
 from .influence import RowScores
 from .mle import pilot_mle, quick_mle
@@ -40,6 +42,14 @@ _BY_CHANCE, _PER_ROW, _PER_OWN_ROW, _PER_LOG_ROWS = 7.0, 0.01, 2.0, 3.0
 """Chance alone hardly ever gains 7 in log-likelihood. Other faults of a model gain more with its n
 rows, but little for each of the m that they give to the contaminant. So it must gain the least of
 7 + n / 100, 7 + 2 m and 3 log n."""
+_LEAST_NDT = 0.95
+"""Of ndt, what must be left once a contaminant is added or changed."""
+_NEXT_TO_NDT = 2 / 3
+"""Guesses whose median is over this share of ndt run on into the decisions."""
+_ERRORS = 3.0
+"""Standard deviations by which the responses before ndt may fall short of the lapses expected."""
+_LEAST_ROWS = 20
+"""Fewer rows cannot tell what is usual from what is not."""
 _WORTH_A_FIT = 0.5
 """The mixture is fitted if the screen promises this share of that gain."""
 _LARGEST, _COSTLY = 1 / 3, 4.0
@@ -67,6 +77,32 @@ class Candidate:
         scaling = self.problem.data.scaling
         values = scaling.predictor.reported(scaling.matrix @ self.found.optimum.theta)[0]
         return dict(zip(scaling.predictor.names, map(float, values), strict=True))
+
+    @property
+    def ndt(self) -> float:
+        """The shortest of any row."""
+        values = self.problem.predictor.values(
+            self.problem.data.pilot.design, self.found.optimum.theta
+        )
+        ndt, spread = nondecision_time(values)
+        return float((ndt.value - spread.value / 2).min())
+
+    def remarks(self, added: list[str]) -> list[Note]:
+        """Where added guesses look like the early end of a spread that the model lacks."""
+        if GUESS.share not in added or self.encoder.model.uses("ndt_range"):
+            return []
+        if not 0 < _NEXT_TO_NDT * self.ndt < self.estimates[GUESS.time]:
+            return []
+        text = "The guesses come just before the decisions, as a spread of ndt would make them."
+        return [Note("guess_near_ndt", f'{text} Compare a fit with ndt_range = "~ 1".')]
+
+    def keeps_ndt_of(self, other: "Candidate") -> bool:
+        """Real contaminants shorten ndt, so allowing for them never does.
+
+        A component can instead take all the errors, and leave a model in which nobody errs. That
+        model has wide barriers and a shorter ndt.
+        """
+        return self.ndt >= _LEAST_NDT * other.ndt
 
     def gain_over(self, other: "Candidate") -> float:
         gain = self.found.log_likelihood - other.found.log_likelihood
@@ -132,7 +168,10 @@ class Chooser:
         shapes = {kind.shape: CONTAMINANT_DEFAULTS[kind.shape] for kind in added}
         encoder, problem = self._with({kind.share: "~ 1" for kind in added} | shapes)
         found = quick_mle(problem, near.as_start_of(problem, point) if near else [], floor)
-        return Candidate(encoder, problem, found) if found else None
+        fits = (Candidate(encoder, problem, each) for each in found)
+        return next(
+            (each for each in fits if not point or not near or each.keeps_ndt_of(near)), None
+        )
 
     def _matters(self, kind: Contaminant, larger: Candidate, smaller: Candidate) -> bool:
         usable = larger.found.converged or not smaller.found.converged
@@ -152,9 +191,9 @@ class Chooser:
         self, current: Candidate, added: list[Contaminant]
     ) -> tuple[list[Contaminant], Candidate] | None:
         absent = [kind for kind in CONTAMINANTS if not current.encoder.model.uses(kind.share)]
-        promises = {kind: promise(current.problem, current.rows, kind) for kind in absent}
+        screened = {kind: expected_gain(current.problem, current.rows, kind) for kind in absent}
         floor = current.found.log_likelihood + _BY_CHANCE / current.found.objective.per_weight
-        for kind, (gain, point) in sorted(promises.items(), key=lambda each: -each[1].gain):
+        for kind, (gain, point) in sorted(screened.items(), key=lambda each: -each[1].gain):
             if gain > _WORTH_A_FIT * self._least_gain(point[kind.share]):
                 larger = self._trial([*added, kind], current, point, floor)
                 if (
@@ -188,27 +227,32 @@ class Chooser:
         Responses at uniformly random times are partly hidden among the decisions, where neither a
         guess nor an idle response would be. Against idle ones, Akaike's criterion decides.
         """
-        if self.encoder.model.uses("lapse"):
+        if self.encoder.model.uses("lapse") or not self.encoder.model.uses("ndt"):
             return None
         encoder, problem = self._with({"lapse": "~ 1"})
         spared = len(fitted.estimates) - len(problem.predictor.names) if IDLE in added else 0
         floor = fitted.found.log_likelihood - spared / fitted.found.objective.per_weight
         share = sum(fitted.estimates[kind.share] for kind in added)
         found = quick_mle(problem, fitted.as_start_of(problem, {"lapse": share}), floor)
-        if found is None or found.log_likelihood < floor or not found.converged:
+        if not found or found[0].log_likelihood < floor or not found[0].converged:
             return None
-        lapses = Candidate(encoder, problem, pilot_mle(problem, [found.optimum.theta]))
-        early = problem.data.pilot.time < problem.typical_time
-        reaches_down = (lapses.losses_without("lapse")[early] > np.log(_CLEAR)).any()
-        return lapses if reaches_down and lapses.estimates["lapse"] < _SMALL else None
+        lapses = Candidate(encoder, problem, pilot_mle(problem, [found[0].optimum.theta]))
+        block, ndt, share = (
+            problem.data.pilot,
+            max(fitted.ndt, lapses.ndt),
+            lapses.estimates["lapse"],
+        )
+        after, span = encoder.model.recording.after, problem.observation.span
+        weight = block.row_weight * lapses.found.objective.per_weight
+        expected = share * weight.sum() * max(ndt - after, 0.0) / (span - after)
+        early = weight @ (block.time < ndt) >= max(expected - _ERRORS * math.sqrt(expected), 1)
+        return lapses if early and lapses.keeps_ndt_of(fitted) and share < _LARGEST else None
 
     def choose(self) -> tuple[Candidate, Contamination]:
         """The pilot's fit of the model with the contaminants that it needs, and what they did."""
-        model, written, automatic = (
-            self.encoder.model,
-            None,
-            self.encoder.model.contaminants == "auto",
-        )
+        model, written = self.encoder.model, None
+        enough = self.problem.data.summary.count >= _LEAST_ROWS
+        automatic = model.contaminants == "auto" and enough
         try:
             written = Candidate(self.encoder, self.problem, pilot_mle(self.problem))
         except DDMError:  # One row before any possible ndt rules out the model as written.
@@ -222,8 +266,12 @@ class Chooser:
         if not added:
             return trial, Contamination()
         encoder, problem = self._with({kind.share: "~ 1" for kind in added})
-        guesses = trial.as_start_of(problem, CONTAMINANT_DEFAULTS)
-        final = Candidate(encoder, problem, pilot_mle(problem, guesses))
+        final = trial
+        with suppress(DDMError):
+            starts = trial.as_start_of(problem, CONTAMINANT_DEFAULTS)
+            shaped = Candidate(encoder, problem, pilot_mle(problem, starts))
+            if (shaped.found.converged or not trial.found.converged) and shaped.keeps_ndt_of(trial):
+                final = shaped
         names = [kind.share for kind in CONTAMINANTS if kind in added]
         if lapses := self._as_lapses(final, added):
             final, names = lapses, ["lapse"]

@@ -64,7 +64,7 @@ def doubt_about(fitted: Candidate, share: str) -> Floats:
     return np.outer(move, move)
 
 
-def with_rows_where_blind(
+def with_row_variance(
     found: Estimation, covariance: Floats, scaling: Scaling
 ) -> tuple[Floats, list[Note]]:
     """A clustered covariance, with that of independent rows where clusters can show none.

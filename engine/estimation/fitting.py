@@ -12,7 +12,7 @@ import scipy
 
 from ... import __version__
 from ...data_schema.encoding.encoder import Encoder
-from ...data_schema.errors import DataError, DDMError
+from ...data_schema.errors import DDMError
 from ...data_schema.fit_file import (
     UNCHECKED,
     Adequacy,
@@ -24,16 +24,15 @@ from ...data_schema.fit_file import (
     Status,
 )
 from ...data_schema.io.sources import Source
-from ...data_schema.names import shown
-from ...data_schema.rows import UNDECIDED, Floats
+from ...data_schema.rows import Floats
 from ...data_schema.spec.model import Model, within
+from ...data_schema.spec.parameters import CONTAMINANTS
 from ..data.oversample import SamplePlan, gather_sample
 from ..data.reader import BlockReader
 from ..data.scan import gather
 from ..data.shards import gather_on
 from ..likelihood.specified import Specified
 from ..model.predictors import Scaling
-from ..numerics.arrays import every_nth
 from ..runtime import progress
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.dask import DaskCluster
@@ -41,7 +40,7 @@ from ..runtime.device import Device
 from .adequacy import assess
 from .bootstrap import DRAWS, bootstrap_covariance, workers_for
 from .contamination import Candidate, Chooser
-from .covariance import analytic_covariance, doubt_about, with_rows_where_blind
+from .covariance import analytic_covariance, doubt_about, with_row_variance
 from .diagnostics import Estimation, status_of
 from .influence import dominant_rows
 from .information import condition_number
@@ -51,9 +50,6 @@ from .options import FitOptions
 from .path_check import Check, path_check
 from .problem import Problem
 from .simulated_mle import simulated_mle
-
-_ENOUGH_TO_COMPARE = 30
-"""Distinct values from which a covariate's order can be told to be that of the times."""
 
 
 def fit_rows(
@@ -76,12 +72,11 @@ def fit_rows(
     job = (written, options.portable, summary, __version__)
     checkpoint = Checkpoint(options.checkpoint, *job) if slow else Checkpoint(None)
     notes += _amendments(written, reader.encoder.model)
-    _refuse_copied_time(problem)
     judge = partial(_adequacy, source, device)
     chooser = Chooser(reader.encoder, problem, lambda fitted: judge(fitted).verdict == "good")
     fitted, contamination, remarks = _estimate(chooser, options, checkpoint)
     encoder, problem, found = fitted.encoder, fitted.problem, fitted.found
-    notes += [*found.diagnosis.notes, *remarks]
+    notes += [*found.diagnosis.notes, *fitted.remarks(contamination.added), *remarks]
     if bootstraps and found.converged:
         workers, draws = workers_for(problem.storage, device, dask), options.bootstrap or DRAWS
         covariance, remarks = bootstrap_covariance(found, draws, options.seed, workers, checkpoint)
@@ -89,9 +84,10 @@ def fit_rows(
         kind, covariance, remarks = analytic_covariance(found, kind)
     notes += remarks
     if written.cluster and kind in ("cluster", "bootstrap"):
-        covariance, remarks = with_rows_where_blind(found, covariance, problem.data.scaling)
+        covariance, remarks = with_row_variance(found, covariance, problem.data.scaling)
         notes += remarks
-    covariance = sum((doubt_about(fitted, share) for share in contamination.added), covariance)
+    for kind_added in (each for each in CONTAMINANTS if each.share in contamination.added):
+        covariance = covariance + doubt_about(fitted, kind_added.share)
     check, remarks = _check_paths(problem, found, options)
     notes += remarks
     estimates, shown = _as_shown(found, covariance, problem.data.scaling)
@@ -143,34 +139,17 @@ def _amendments(written: Model, model: Model) -> list[Note]:
         notes.append(Note("window_from_filter", text))
     if model.deadline != written.deadline:
         text = (
-            "Responses pile up at the deadline, as timeouts do that were given a choice. So all "
+            "Timeouts seem to be among the last responses, with a choice filled in. So all "
             f"rows after {model.deadline:g} s count as undecided."
         )
         notes.append(Note("deadline_moved", text))
     if model.unseen != written.unseen:
         text = (
-            "No response has the lower choice, so this is fitted as go/no-go data: an undecided "
-            'row may also be a lower choice that was not seen. Otherwise set unseen = "none".'
+            f"No response has the {model.unseen} choice, so this is fitted as go/no-go data: an "
+            'undecided row may be that choice, unseen. If it cannot be, set unseen = "none".'
         )
         notes.append(Note("go_no_go", text))
     return notes
-
-
-def _refuse_copied_time(problem: Problem) -> None:
-    """Stop where a covariate is the response time under another name, or in another unit."""
-    block = problem.data.pilot
-    rows = np.flatnonzero(block.choice != UNDECIDED)
-    rows = rows[every_nth(len(rows), 8 * _ENOUGH_TO_COMPARE)]
-    rows = rows[np.unique(block.time[rows], return_index=True)[1]]
-    for name in problem.predictor.slices.keys() & block.design.keys():
-        changes = np.sign(np.diff(block.design[name][:, block.pattern_of_row[rows]]))
-        in_order = abs(changes.sum(1)) == abs(changes).sum(1)
-        for j in np.flatnonzero(in_order & (abs(changes).sum(1) >= _ENOUGH_TO_COMPARE)):
-            raise DataError(
-                f"The covariate {shown(problem.predictor.terms[name][j])} rises or falls with the "
-                "response time in every row, so it is an outcome. Use only what is known before "
-                "the response."
-            )
 
 
 def _estimate(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ... import __version__
 from ...data_schema.encoding.encoder import refuse_unfit_columns
-from ...data_schema.encoding.selection import refuse_outcomes
+from ...data_schema.encoding.outcome_columns import refuse_outcomes
 from ...data_schema.encoding.survey import model_expressions, needed_columns
 from ...data_schema.errors import DDMError, DeviceError
 from ...data_schema.fit_file import FitRecord

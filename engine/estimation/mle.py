@@ -81,6 +81,10 @@ def _needs_no_restart(problem: Problem, found: Estimation) -> bool:
     return found.converged and not (poor or weak)
 
 
+def _rank(found: Estimation) -> tuple[bool, float]:
+    return found.converged, found.optimum.sums.value
+
+
 class _Search:
     """The optima of the pilot's likelihood that have been found so far."""
 
@@ -88,14 +92,16 @@ class _Search:
         self.problem, self.objective, self.floor = problem, problem.pilot(), floor
         self.found: list[Estimation] = []
         self.failure: Exception | None = None
+        self.began = False
+        """Whether any search got as far as its last steps."""
 
     def start_from(self, start: Floats) -> None:
         problem, objective = self.problem, self.objective
         known = [each.optimum for each in self.found if each.converged]
         try:
-            if (
-                theta := _ascend(objective, start, problem.optimizer, known, self.floor)
-            ) is not None:
+            theta = _ascend(objective, start, problem.optimizer, known, self.floor)
+            if theta is not None:
+                self.began = True
                 self.found.append(_diagnosed(problem, objective, objective.refined(theta)))
         except InfeasibleError as error:
             self.failure = self.failure or error
@@ -103,8 +109,8 @@ class _Search:
     @property
     def best(self) -> Estimation:
         if not self.found:
-            raise _no_start(self.problem, self.failure)
-        return max(self.found, key=lambda each: (each.converged, each.optimum.sums.value))
+            raise _no_optimum(self.problem, self.failure, self.began)
+        return max(self.found, key=_rank)
 
     def walk_along_ndt(self) -> None:
         for _ in range(_MAX_WALKS):
@@ -115,20 +121,20 @@ class _Search:
                 break
 
 
-def quick_mle(problem: Problem, guesses: Sequence[Floats], floor: float) -> Estimation | None:
-    """The best optimum from any `guesses` and the likeliest start, if one is above the floor."""
+def quick_mle(problem: Problem, first_starts: Sequence[Floats], floor: float) -> list[Estimation]:
+    """The optima above the floor, from these starts and the likeliest one. The best is first."""
     search = _Search(problem, floor)
-    for start in [*guesses, next(problem.starts())]:
+    for start in [*first_starts, next(problem.starts())]:
         search.start_from(start)
-    return search.best if search.found else None
+    return sorted(search.found, key=_rank, reverse=True)
 
 
-def pilot_mle(problem: Problem, guesses: Sequence[Floats] = ()) -> Estimation:
-    """Search from any `guesses` and from the likeliest start. If they disagree or end badly, or the
-    model fits poorly, try other starts. In a mixture, try other modes along ndt too."""
+def pilot_mle(problem: Problem, first_starts: Sequence[Floats] = ()) -> Estimation:
+    """Search from these starts and the likeliest one. If they disagree or end badly, or the model
+    fits poorly, try other starts. In a mixture, try other modes along ndt too."""
     search = _Search(problem, -np.inf)
-    always = len(guesses) + (2 if problem.predictor.model.initial else 1)
-    for tried, start in enumerate(chain(guesses, problem.starts()), 1):
+    always = len(first_starts) + (2 if problem.predictor.model.initial else 1)
+    for tried, start in enumerate(chain(first_starts, problem.starts()), 1):
         search.start_from(start)
         if tried == always and len(search.found) == 1 and _needs_no_restart(problem, search.best):
             break
@@ -142,14 +148,17 @@ def pilot_mle(problem: Problem, guesses: Sequence[Floats] = ()) -> Estimation:
     return best
 
 
-def _no_start(problem: Problem, failure: Exception | None) -> Exception:
-    model, text = problem.predictor.model, f"The search cannot start: {failure}."
+def _no_optimum(problem: Problem, failure: Exception | None, began: bool) -> Exception:
+    model = problem.predictor.model
+    text = f"The search {'runs to the edge of the model' if began else 'cannot start'}: {failure}."
     if model.uses("ndt") and not model.is_mixture and "ndt" not in model.free:
         text += f" The earliest time is {problem.data.summary.earliest:g} s;"
         return DataError(f'{text} if that is below ndt, lower ndt or add guess = "~ 1".')
     if "ndt_range" in model.free and not model.is_mixture:
         text += f" The earliest time is {problem.data.summary.earliest:g} s; if that is a guess,"
         return DataError(f'{text} add guess = "~ 1".')
+    if began:
+        return ModelError(f"{text} The data does not settle it, so simplify the model.")
     return ModelError(f"{text} Check the fixed values, the step and the time unit.")
 
 

@@ -101,6 +101,8 @@ class RowSum:
             raise InfeasibleError("some rows have no chance under these parameters")
         if order >= Order.OUTER:
             sums = self._with_outer_products(sums, block, Dual(loglik.value, slopes), order)
+            if not np.isfinite(sums.tempered_outer).all():
+                raise InfeasibleError("some rows have next to no chance under these parameters")
         if order == Order.HESSIAN:
             second = self._second_derivatives(block, values, slopes, work)
             sums = sums._replace(information=-self.predictor.hessian(block.design, second))

@@ -65,16 +65,19 @@ class Gompertz:
     """
 
     def _rate(self, shape: Dual) -> Dual:
-        return ad.expm1(ad.clip(shape, 0, _LARGEST_EXPONENT)) ** -1 * _LOG_2
+        return ad.expm1(ad.clip(shape, 0, _LARGEST_EXPONENT / 2)) ** -1 * _LOG_2
+
+    def _exponent(self, x: Dual, shape: Dual) -> Dual:
+        return ad.clip(shape * x, 0, _LARGEST_EXPONENT)
 
     def hazard(self, x: Dual, shape: Dual) -> Dual:
-        return self._rate(shape) * ad.expm1(ad.clip(shape * x, 0, _LARGEST_EXPONENT))
+        return self._rate(shape) * ad.expm1(self._exponent(x, shape))
 
     def inverse(self, hazard: Dual, shape: Dual) -> Dual:
         return ad.log1p(hazard / self._rate(shape)) / shape
 
     def log_density(self, x: Dual, shape: Dual) -> Dual:
-        return ad.log(self._rate(shape) * shape) + shape * x - self.hazard(x, shape)
+        return ad.log(self._rate(shape) * shape) + self._exponent(x, shape) - self.hazard(x, shape)
 
 
 class LogLogistic:
@@ -93,7 +96,7 @@ class LogLogistic:
 
 
 @dataclass(frozen=True)
-class Accidents:
+class ContaminantLaw:
     """`Responses` with one of these laws. On the discrete clock, a time counts as its step."""
 
     law: TimeLaw
@@ -173,7 +176,11 @@ class Accidents:
         log_mass = (ad.log(share) - before)[:, None] + self._log_choices(values)
         return Chances(log_mass, mean[:, None] + self.step / 2)
 
-    chances = between
+    def chances(
+        self, values: ParameterValues, after: float, until: float | None, work: Workspace
+    ) -> Chances:
+        """None comes at time 0."""
+        return self.between(values, after, until, work)
 
     def per_row(
         self, function: OfValues, values: ParameterValues, pattern: Ints | None, work: Workspace
@@ -182,17 +189,17 @@ class Accidents:
 
 
 @dataclass(frozen=True)
-class RecordedAccidents(Recorded):
+class RecordedContaminant(Recorded):
     """A window may hold next to none of a law, so a row is drawn directly and not again."""
 
-    inner: Accidents
+    inner: ContaminantLaw
 
     def sample(self, values: ParameterValues, draws: Draws) -> tuple[Choices, Floats]:
         _, coin, place, _ = draws.uniforms(MIXTURE_COUNTER)
         chances = self.chances(values, 0.0, Workspace(draws.device))
         shares = np.exp(chances.scaled(-chances.log_total).log_mass.value)
         choice = np.where(coin < shares[:, UPPER], UPPER, LOWER).astype(np.int8)
-        time = self.inner.quantile(values, *self.recording[:2], place).value
+        time = self.inner.quantile(values, self.recording.after, self.recording.until, place).value
         if step := self.inner.step:
             time = np.ceil(time / step) * step
         if self.recording.deadline:

@@ -65,8 +65,9 @@ class Recorded:
         return ad.log_add(waiting, withheld)
 
     def _log_kept(self, values: ParameterValues, work: Workspace) -> Dual:
-        after, until, deadline, unseen, _ = self.recording
-        if until == deadline and unseen is None:  # Only early responses are left out.
+        after, until = self.recording.after, self.recording.until
+        if until == self.recording.deadline and self.recording.unseen is None:
+            # Only early responses are left out.
             return self.inner.log_survival(values, after, work)
         return self._as_seen(self.inner.between(values, after, until, work), values, work).log_total
 

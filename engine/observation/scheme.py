@@ -6,7 +6,7 @@ from functools import cached_property
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.parameters import GUESS, IDLE, SHARES
 from ..model.family import Family
-from .contaminants import Accidents, Gompertz, LogLogistic, RecordedAccidents, Uniform
+from .contaminants import ContaminantLaw, Gompertz, LogLogistic, RecordedContaminant, Uniform
 from .delayed import Delayed
 from .mixture import Mixture
 from .nondecision import ONSET
@@ -43,11 +43,11 @@ class Observation:
         """The law of the rows that this parameter is the share of."""
         step = self.family.step
         laws = {
-            "lapse": Accidents(Uniform(), step, None, self.span),
-            GUESS.share: Accidents(Gompertz(), step, GUESS),
-            IDLE.share: Accidents(LogLogistic(), step, IDLE),
+            "lapse": ContaminantLaw(Uniform(), step, None, self.span),
+            GUESS.share: ContaminantLaw(Gompertz(), step, GUESS),
+            IDLE.share: ContaminantLaw(LogLogistic(), step, IDLE),
         }
-        return RecordedAccidents(laws[share], self.model.recording)
+        return RecordedContaminant(laws[share], self.model.recording)
 
     @cached_property
     def exact(self) -> OutcomeModel:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats, Ints, Mask
 from ..data.block import Block
+from ..estimation.expected_shares import JUST_AFTER_ZERO
 from ..likelihood.specified import Specified
 from ..model.parameters import ParameterValues
 from ..model.workspace import Workspace
@@ -26,14 +27,13 @@ _CURVE_ROWS = 400
 """Rows whose densities are averaged for a fitted curve."""
 _GROUPS, _GROUP_ROWS = 10, 5
 """Of rows with a like drift, and how many of each choice a group needs to be shown."""
-_INSTANT = 1e-12
 
 
 def expected(specified: Specified, block: Block, device: Device, after: float = 0.0) -> Forecast:
     """For each row. Immediate decisions are not counted, since data leaves them out."""
     block, model = block.with_distinct_patterns(), specified.model
     if model.decides_at_once:
-        after = max(after, _INSTANT)
+        after = max(after, JUST_AFTER_ZERO)
     values = specified.values(block.design)
     result = forecast(values, specified.observation, device, after=after, tolerance=COARSE)
     return Forecast(*(Dual(x.value[block.pattern_of_row]) for x in result))

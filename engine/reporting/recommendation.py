@@ -203,9 +203,9 @@ class Advice:
             tables["Medoid users"] = self.medoids()
         if result.sensitivity:
             tables[f"The {self.goal} under other values of sigma0"] = self.sensitivity()
-        poor = [POOR_FIT, adequacy_text(result.verdict, self.words)]
+        poor = [POOR_FIT, adequacy_text(result.assessment, self.words)]
         parts = [
-            "\n".join(map(wrapped, poor)) if result.verdict.verdict == "poor" else "",
+            "\n".join(map(wrapped, poor)) if result.assessment.verdict == "poor" else "",
             "\n".join(map(wrapped, [self.headline(), *self.findings()])),
             wrapped(about, "Model: "),
             *(f"{wrapped(title)}\n{table.text()}" for title, table in tables.items()),

@@ -64,7 +64,12 @@ def adequacy_text(adequacy: Adequacy, words: Words) -> str:
     if adequacy.verdict == "unchecked":
         return "The model has not been set beside observed choices and times."
     cells = f", and within cells of {listed(adequacy.columns, 4)}" if adequacy.columns else ""
-    return f"No choice rate or time quantile is clearly missed over all rows{cells}."
+    text = f"No choice rate or time quantile is clearly missed over all rows{cells}."
+    if adequacy.skipped:
+        text += (
+            f" Taken to follow from the response, and not checked: {listed(adequacy.skipped, 4)}."
+        )
+    return text
 
 
 def misses_table(adequacy: Adequacy, words: Words) -> Table:

@@ -18,6 +18,9 @@ from ...observation.nondecision import nondecision_time
 
 _SMALLEST_BOUND, _WIDEST_START = 1e-9, 1e4
 """Beyond these, a path's float32 cannot tell the barriers apart."""
+_STRONGEST_LEAK = 1e4
+"""Per second. Ever stronger leaks between ever closer barriers all give the same exponential times,
+and a search of a few rows could follow that ridge for minutes."""
 
 
 def process_of(values: ParameterValues) -> Process[Dual]:
@@ -53,6 +56,7 @@ def process_table(process: Process[Dual], n: int) -> Floats:
     for j, column in enumerate(process):
         out[:, j] = column.value
     moderate = abs(out).max() < TOO_LARGE and process.start_sd.value.max() < _WIDEST_START
+    moderate &= process.gamma.value.min() > -_STRONGEST_LEAK
     if not (moderate and process.bound.value.min() > _SMALLEST_BOUND):
         raise InfeasibleError("a parameter is too large or too small to compute with")
     return out
