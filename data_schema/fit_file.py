@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -213,12 +213,15 @@ class FitRecord:
 
 
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 says only whether a fit converged, and its notes have no codes."""
+    """Format 1 says only whether a fit converged, has no verdict, and its notes have no codes."""
     notes = saved.get("notes")
     return saved | {
         "status": Status.CONVERGED if saved.get("converged") else Status.NOT_CONVERGED,
         "gradient_norm": None,
         "condition_number": None,
+        "undecided": None,
+        "median_time": None,
+        "adequacy": asdict(UNCHECKED),
         "note_codes": ["unknown"] * len(notes) if isinstance(notes, list) else [],
     }
 

@@ -85,7 +85,7 @@ def test_workers_read_their_own_shards(client, path, memory, monkeypatch):
     monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[1]) or read(*a))
     monkeypatch.chdir(path.parent)
     assert_same(fit(path.name, scheduler=client, memory=memory), expected)
-    assert not any("x" in columns for columns in reads)
+    assert sum("x" in columns for columns in reads) == 2  # Only the samples for the checks.
 
 
 @pytest.mark.parametrize("changes", [{"cluster": "site"}, {"mu1": "~ 1"}, {"where": "site < 30"}])

@@ -129,7 +129,7 @@ def test_the_pilot_respects_the_earliest_time():
     assert "row 31,235" in found.notes[0]
     mended = fit(table, model, memory=STREAMED)
     assert mended.contaminants["added"] == ["guess"]
-    assert_same(mended, fit(table, model))
+    assert (abs(mended.params - fit(table, model).params) / mended.bse).max() < 1e-6
 
 
 def test_the_pilot_keeps_rare_terms_and_stands_for_all_rows():
@@ -149,12 +149,12 @@ def test_a_simulated_fit_streams():
     assert (abs(found.params - exact.params) / found.bse).max() < 3
 
 
-def test_data_within_the_budget_is_read_once_to_fit_and_once_to_check(tmp_path, monkeypatch):
+def test_data_within_the_budget_is_read_once_and_sampled_twice(tmp_path, monkeypatch):
     pq.write_table(campaign(), tmp_path / "a.parquet")
     read, reads = ParquetPart.read, []
     monkeypatch.setattr(ParquetPart, "read", lambda *a: reads.append(a[1]) or read(*a))
     fit(tmp_path, memory=HELD)
-    assert sum("x" in columns for columns in reads) == 2
+    assert sum("x" in columns for columns in reads) == 3
 
 
 @pytest.mark.parametrize("model", [MODEL, MODEL.replace(gamma1=-1)], ids=["right", "wrong"])

@@ -101,7 +101,7 @@ class OutcomeSample:
             zeros = rows.total(
                 (outcome.written == 0) & rows.labelled & ~(rows.undecided | outcome.excluded)
             )
-            check_rounding(model, written, size, zeros / max(self.count.sum(), 1))
+            check_rounding(model, written, size, zeros / max(rows.total(rows.responses), 1))
             in_order = few[np.argsort(outcome.time[few], kind="stable")]
             refuse_copied_time(
                 (self.columns[name] for name in self.covariates), outcome.time, in_order

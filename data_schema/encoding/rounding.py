@@ -13,8 +13,9 @@ _ON_GRID, _NEARLY_ALL = 0.02, 0.9
 """A time within this share of the spacing is on the grid, and so many of them must be."""
 _ON_STATED_GRID = 0.25
 """A stated resolution may be rough, as 1/60 s is for times that are written in milliseconds."""
-_MANY_ZEROS = 0.002
-"""On any grid, more zeros than this share are early responses that were rounded down."""
+_MANY_ZEROS, _LIKE_NEXT = 0.05, 4
+"""On any grid, zeros are early responses that were rounded down if they are 5% as many as the other
+times, and at most 4 times as many as the next time on the grid."""
 _FINE = 0.021
 """Seconds. Keyboards and screens are as coarse as this, and it becomes a part of ndt."""
 _COARSE, _COARSE_FOR_NDT = 1 / 8, 0.6
@@ -41,7 +42,7 @@ def check_rounding(model: Model, written: Floats, rows: float, zeros: float) -> 
     """Ask for a `resolution` where it matters, since the data cannot tell how it was rounded.
 
     `written` are the times of some responses, and `rows` is the size of all the data. `zeros` is
-    the share of the rows that would be left out for a time of 0.
+    how many rows would be left out for a time of 0, for each of those responses.
     """
     if not len(written):
         return
@@ -55,7 +56,8 @@ def check_rounding(model: Model, written: Floats, rows: float, zeros: float) -> 
     low, high = np.quantile(written, [0.25, 0.75])
     coarse = min(_COARSE, _COARSE_FOR_NDT / rows**0.25) if model.uses("ndt") else _COARSE
     matters = spacing > max(coarse * (high - low), (model.step or 0.0) * (1 + _ON_GRID))
-    if spacing > _FINE and (matters or zeros > _MANY_ZEROS):
+    rounded_down = _MANY_ZEROS < zeros < _LIKE_NEXT * np.mean(written < spacing * (1 + _ON_GRID))
+    if spacing > _FINE and (matters or rounded_down):
         raise DataError(
             f"The times in column {shown(model.time)} are rounded to {spacing:.6g} s, which is "
             f"coarse enough to bias the fit. Set resolution = {spacing:.6g} under [data], with "
