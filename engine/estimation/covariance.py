@@ -13,7 +13,7 @@ from ..likelihood.objective import Order
 from ..model.predictors import Scaling
 from ..model.workspace import Accuracy, Workspace
 from ..numerics.linalg import whitener
-from .contamination import Candidate
+from .candidate import Candidate
 from .diagnostics import Estimation
 
 _FEW_CLUSTERS = 30

@@ -39,7 +39,8 @@ from ..runtime.dask import DaskCluster
 from ..runtime.device import Device
 from .adequacy import assess
 from .bootstrap import DRAWS, bootstrap_covariance, workers_for
-from .contamination import Candidate, Chooser
+from .candidate import Candidate
+from .contamination import Chooser
 from .covariance import analytic_covariance, doubt_about, with_row_variance
 from .diagnostics import Estimation, status_of
 from .influence import dominant_rows
