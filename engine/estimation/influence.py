@@ -17,8 +17,8 @@ from .diagnostics import Estimation
 from .problem import Problem
 
 _CHOICES = {LOWER: "lower", UPPER: "upper", UNDECIDED: "undecided"}
-_DOMINANT = 3.0
-"""Standard errors by which a row must move the fit to be named."""
+_DOMINANT, _DOMINANT_BY_CHANCE = 3.0, 75
+"""A row is named if it moves a fit of n rows by 3 + 75 / n standard errors."""
 _WILD, _WILD_BY_CHANCE, _MOST_ORDINARY = 0.02, 30, 0.9
 """A row is not ordinary if its leverage exceeds 0.02 + 30 k / n, for k parameters and n rows.
 However few the rows, none is ordinary that holds 0.9 of all the information in some direction."""
@@ -75,7 +75,7 @@ def dominant_rows(problem: Problem, rows: RowScores) -> list[Note]:
     if not any(judged):
         return []
     influence = _influence(rows.scores[judged], block.count * n / block.count.sum())
-    if not len(found := np.flatnonzero(influence > _DOMINANT)):
+    if not len(found := np.flatnonzero(influence > _DOMINANT + _DOMINANT_BY_CHANCE / n)):
         return []
     shown = ", ".join(
         f"row {block.row[i] + 1:,} ({_CHOICES[block.choice[i]]}, {block.time[i]:.4g} s)"
