@@ -21,7 +21,7 @@ from .parts import MemoryPart, Part, runs
 
 BATCH_ROWS = 262_144
 
-_SAMPLED_SHARDS = 16
+_SAMPLED_SHARDS = 8
 """A sample of larger data comes from this many stretches of it, so that the rest is not read."""
 
 T = TypeVar("T")

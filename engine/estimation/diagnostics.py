@@ -39,6 +39,8 @@ class Diagnosis:
     unsure: Mask
     """Which estimates get no standard error."""
     notes: list[Note]
+    at_zero: Mask
+    """Which coefficients belong to a parameter that ran off to its limit of zero."""
 
     def weakly_identified(self, objective: Objective, among: Mask) -> bool:
         """Whether a parameter under a link is known only roughly.
@@ -150,4 +152,4 @@ def diagnose(objective: Fenced, optimum: Optimum, data: Scanned) -> Diagnosis:
         text = "The search did not reach an optimum. Try [initial] values, or a simpler model."
         notes.append(Note(Status.NOT_CONVERGED, text))
         unsure[:] = True
-    return Diagnosis(bread, unsure, notes)
+    return Diagnosis(bread, unsure, notes, vanishing)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data_schema.fit_file import Note
 from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats
-from ...data_schema.spec.parameters import PARAMETERS
+from ...data_schema.spec.parameters import owned_by
 from ..data.block import Block
 from ..model.parameters import ParameterValues
 from ..model.workspace import Accuracy, Workspace
@@ -30,7 +30,8 @@ _SHOWN = 5
 class RowScores(NamedTuple):
     """The pilot's rows at an estimate.
 
-    Scores are by parameter and not by coefficient, so an unusual covariate does not count.
+    Scores are by parameter and not by coefficient, so an unusual covariate does not count. A
+    mixture's parameters have none, and nor has a spread that ran off to zero.
     """
 
     values: ParameterValues
@@ -42,7 +43,9 @@ class RowScores(NamedTuple):
     def of(cls, problem: Problem, found: Estimation) -> Self:
         """`found` is an optimum of the pilot, whose workspace this shares."""
         predictor, law = problem.predictor, problem.observation.exact
-        names = [name for name in predictor.slices if PARAMETERS[name].owner != "mixture"]
+        absent = [k for k, at in predictor.slices.items() if found.diagnosis.at_zero[at].all()]
+        skipped = {*absent, *owned_by("mixture")} - {"ndt"}
+        names = [name for name in predictor.slices if name not in skipped]
 
         values = predictor.values(problem.data.pilot.design, found.optimum.theta, slopes=True)
 

@@ -61,6 +61,7 @@ def by_lemma1(problem: Problem) -> Estimation:
     deltas = 1e-5 * np.array([min(means[0], 1 - means[0]), means[1]])
     jacobian = np.stack([theta(means + d) - theta(means - d) for d in np.diag(deltas)], 1)
     sums = reduce(Sums.plus, problem.storage.map(partial(_deviations, means)))
-    diagnosis = Diagnosis(jacobian / (2 * deltas * objective.total_weight), np.zeros(2, bool), [])
+    bread, none = jacobian / (2 * deltas * objective.total_weight), np.zeros(2, bool)
+    diagnosis = Diagnosis(bread, none, [], none)
     value = objective(theta(means), Order.VALUE).value
     return Estimation(objective, Optimum(theta(means), sums, np.nan), diagnosis, value)
