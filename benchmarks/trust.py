@@ -1,17 +1,19 @@
 """Whether default fits can be trusted on data as it comes. docs/validation.md has the results.
 
-    python benchmarks/trust.py clean|contaminated|modes|people [DATA SETS]
+    python benchmarks/trust.py clean|contaminated|modes|people|cost [DATA SETS]
 
-The engine simulates none of the data. `people` reads ../shared/data.
+The engine simulates none of the data. `people` reads ../shared/data. `cost` times default fits, to
+be set beside its times with another checkout's `src` on PYTHONPATH.
 """
 
 import sys
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import best_time, seconds
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -20,6 +22,7 @@ import ddm_engine as ddm
 LAB = {"mu1": 0.8, "bound": 0.8, "ndt": 0.3}
 ADS = {"mu1": -1.143, "gamma1": 0.195, "bound": 9.2, "mu0": -0.207, "gamma0": -0.208}
 MODELS = {"lab": (ddm.Model(ndt="~ 1"), LAB), "ads": (ddm.read_model("two-stage"), ADS)}
+SIZES = (("lab", 200), ("lab", 5000), ("lab", 150_000), ("ads", 150_000))
 SHAPES = {
     "lab": {
         "uniform, 0 to 0.3 s": lambda random, n: random.uniform(0.001, 0.3, n),
@@ -95,12 +98,12 @@ def study(kind, n, count, shape=None):
 
 
 def clean(count):
-    for kind, n in (("lab", 200), ("lab", 5000), ("lab", 150_000), ("ads", 150_000)):
+    for kind, n in SIZES:
         print(study(kind, n, count), flush=True)
 
 
 def contaminated(count):
-    for kind, n in (("lab", 200), ("lab", 5000), ("lab", 150_000), ("ads", 150_000)):
+    for kind, n in SIZES:
         for name, shape in SHAPES[kind].items():
             print(f"{name}: {study(kind, n, count, shape)}", flush=True)
 
@@ -156,6 +159,13 @@ def people(_):
             )
 
 
+def cost(_):
+    for kind, n in SIZES:
+        job = partial(ddm.fit, draw(kind, 0, n), MODELS[kind][0])
+        times = [best_time(partial(job, check=check), 15) for check in (True, False)]
+        print(f"{kind}, {n:,} rows:", " or, with no path check, ".join(map(seconds, times)))
+
+
 if __name__ == "__main__":
-    STUDIES = {each.__name__: each for each in (clean, contaminated, modes, people)}
+    STUDIES = {each.__name__: each for each in (clean, contaminated, modes, people, cost)}
     STUDIES[sys.argv[1]](int(sys.argv[2]) if len(sys.argv) > 2 else 200)

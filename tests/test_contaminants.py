@@ -125,6 +125,7 @@ def test_errors_allow_for_the_unknown_law_of_contaminants_among_the_decisions():
     for law, least, most in (
         (stats.uniform(0.05, 0.35), 2, 10),
         (stats.uniform(0.05, 0.1), 1, 1.01),
+        (stats.uniform(0, 10), 1.05, 1.5),
     ):
         data = spoilt(trials(60_000), 0.03, law).round(3)
         added = fit(data)

@@ -26,7 +26,7 @@ _SCALES = {GUESS: (0.06, 0.12, 0.25, 0.45), IDLE: (3.5, 10.0, 50.0)}
 """The median times that are tried, in multiples of the data's."""
 _FEW = (1, 2, 3, 4, 6, 9, 14, 22, 32)
 """So many of the most extreme rows are also given outright. A fit can bend so far toward a few
-late rows, or by its ndt toward a few early ones, that only their scores betray them."""
+rows that they no longer look unlikely, and only their scores and the gap behind them show it."""
 _NEWTON_STEPS = 5
 _LARGEST_LOG_RATIO = 100.0
 _RIDGE = 1e-3
@@ -44,7 +44,7 @@ def _end_rows(block: Block, kind: Contaminant) -> Ints:
     sign = 1 if kind == GUESS else -1
     edge = block.time_quantiles([_END if kind == GUESS else 1 - _END])[0]
     rows = np.flatnonzero(sign * block.time <= sign * edge)
-    first = np.argpartition(sign * block.time[rows], np.arange(min(_FEW[-1], len(rows))))
+    first = np.argpartition(sign * block.time[rows], np.arange(min(_FEW[-1] + 1, len(rows))))
     return np.asarray(rows[first])
 
 
@@ -84,14 +84,14 @@ class _Ends(NamedTuple):
     n: float
     """The weight of all rows."""
 
-    def refit(self, given: Floats) -> tuple[Floats, Floats]:
-        """Newton's step and its gain for each row of `given`, which holds how far each of the
+    def refit(self, given: Floats) -> Floats:
+        """The gain of Newton's step for each row of `given`, which holds how far each of the
         first rows is given to the contaminant."""
         scores, weight = self.scores[:, : given.shape[1]], self.weight[: given.shape[1]]
         pull = -(given * weight) @ scores.T
         lost = (scores * (weight * given * (2 - given))[:, None]) @ scores.T
         step = np.linalg.solve((1 + _RIDGE) * np.eye(len(scores)) - lost, pull[..., None])[..., 0]
-        return np.asarray(step, float), (pull * step).sum(1) / 2
+        return np.asarray((pull * step).sum(1) / 2)
 
     def shared(self) -> tuple[Floats, Floats]:
         """The gain and the share at each median time, if each row is shared between the laws.
@@ -104,31 +104,35 @@ class _Ends(NamedTuple):
             odds[:, own] *= share[:, None]
             shares += share
         gains = np.log1p(odds) @ self.weight - self.n * shares
-        return gains + self.refit(odds / (1 + odds))[1], shares
+        return gains + self.refit(odds / (1 + odds)), shares
 
-    def outright(self, onset: "_Onset | None") -> float:
-        """The best gain if a few of the most extreme rows are the contaminant's alone."""
+    def outright(self, rates: Floats) -> float:
+        """The best gain if a few of the most extreme rows are the contaminant's alone.
+
+        Newton's step can overshoot. The other rows gain at most what the fit wastes on the stretch
+        of those few: the rows that it expects there, by its `rates` per second at each row's time.
+        """
         few = np.count_nonzero(np.cumsum(self.weight[: _FEW[-1]]) <= _FEW[-1])
         if not len(counts := np.array([k for k in _FEW if k <= few and k < len(self.weight)])):
             return 0.0
         given = (np.arange(counts[-1]) < counts[:, None]).astype(float)
         weights = given * self.weight[: counts[-1]]
         ratios = np.maximum(self.log_ratios[:, : counts[-1]], -_LARGEST_LOG_RATIO)
-        taken, (step, refit) = weights.sum(1), self.refit(given)
-        if onset:  # ndt can rise only until the next row is as early as the first is now.
-            room = np.log1p(
-                (self.rows.time.take(counts, mode="clip") - self.rows.time[0]) / onset.ndt
-            )
-            reach = np.minimum(room / np.maximum(step @ onset.axis, 1e-300), 1.0)
-            refit *= reach * (2 - reach)
+        ends = slice(counts[-1] + 1)
+        in_gaps = abs(np.diff(self.rows.time[ends])) * np.maximum(rates[ends][1:], rates[ends][:-1])
+        taken, refit = weights.sum(1), np.minimum(self.refit(given), np.cumsum(in_gaps)[counts - 1])
         gains = (ratios @ weights.T).max(0) + taken * (np.log(taken / self.n) - 1) + refit
         return float(gains.max())
 
 
-class _Onset(NamedTuple):
-    ndt: float
-    axis: Floats
-    """Takes a whitened step to the change in log ndt."""
+def _rates(problem: Problem, fitted: RowScores, rows: Ints, n: float) -> Floats:
+    """Roughly how many rows per second the fit expects at these rows' times, of either choice."""
+    block, model = problem.data.pilot, problem.predictor.model
+    grid, upper = model.recording.grid, np.average(block.choice == UPPER, weights=block.row_weight)
+    own_choice = np.where(block.choice[rows] == UPPER, upper, 1 - upper)
+    return np.asarray(
+        n * np.exp(fitted.loglik[rows]) / own_choice / (grid.width if grid else model.step or 1.0)
+    )
 
 
 def expected_gain(problem: Problem, fitted: RowScores, kind: Contaminant) -> ExpectedGain:
@@ -146,13 +150,8 @@ def expected_gain(problem: Problem, fitted: RowScores, kind: Contaminant) -> Exp
         _log_densities(problem, kind, rows, times) - fitted.loglik[end], _LARGEST_LOG_RATIO
     )
     ends = _Ends(rows, weight[end], logs, basis.T @ fitted.scores[:, end], float(weight.sum()))
-    onset = None
-    if kind == GUESS and "ndt" in fitted.names:
-        onset = _Onset(
-            float(fitted.values.natural("ndt").value.min()), basis[fitted.names.index("ndt")]
-        )
     gains, shares = ends.shared()
     best = int(gains.argmax())
     point = {kind.share: max(shares[best], 1 / ends.n), kind.time: times[best]}
-    outright = ends.outright(onset) if onset or kind == IDLE else 0.0
+    outright = ends.outright(_rates(problem, fitted, end[: _FEW[-1] + 1], ends.n))
     return ExpectedGain(max(float(gains[best]), outright), CONTAMINANT_DEFAULTS | point)

@@ -153,6 +153,7 @@ class Chooser:
         """The pilot's fit of the model with the contaminants that it needs, and what they did."""
         model, written = self.encoder.model, None
         enough = self.problem.data.summary.count >= _LEAST_ROWS
+        enough &= self.problem.typical_time > (model.step or 0.0)  # Else times say next to nothing.
         automatic = model.contaminants == "auto" and enough
         try:
             written = Candidate(self.encoder, self.problem, pilot_mle(self.problem))

@@ -22,10 +22,9 @@ _BLIND = 1e-3
 """Where clusters show under this share of the variance that rows do, they cannot show any."""
 _NOTICEABLE = 0.1
 """An estimate is named if so much of its variance has to come from the rows."""
-
-
-_HIDDEN_DOUBT = 2.0
-"""The standard deviation of the number of contaminants among the decisions, as a multiple of it."""
+_HIDDEN_DOUBT = {"guess": 2.0, "idle": 2.0, "lapse": 0.5}
+"""The standard deviation of the number of contaminants among the decisions, as a multiple of it.
+Lapses show on both sides of the decisions, and the others on one side only."""
 
 
 def analytic_covariance(found: Estimation, kind: str) -> tuple[str, Floats, list[Note]]:
@@ -60,7 +59,7 @@ def doubt_about(fitted: Candidate, share: str) -> Floats:
     hidden = replace(block, count=block.count * scale * other * (1 - other))
     work, theta = Workspace(problem.device, Accuracy.ROUGH), fitted.found.optimum.theta
     pull = problem.full().units(theta, Order.GRADIENT, hidden, work).gradient
-    move = _HIDDEN_DOUBT * fitted.found.diagnosis.bread @ pull
+    move = _HIDDEN_DOUBT[share] * fitted.found.diagnosis.bread @ pull
     return np.outer(move, move)
 
 

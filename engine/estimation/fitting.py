@@ -26,7 +26,6 @@ from ...data_schema.fit_file import (
 from ...data_schema.io.sources import Source
 from ...data_schema.rows import Floats
 from ...data_schema.spec.model import Model, within
-from ...data_schema.spec.parameters import CONTAMINANTS
 from ..data.oversample import SamplePlan, gather_sample
 from ..data.reader import BlockReader
 from ..data.scan import gather
@@ -87,8 +86,8 @@ def fit_rows(
     if written.cluster and kind in ("cluster", "bootstrap"):
         covariance, remarks = with_row_variance(found, covariance, problem.data.scaling)
         notes += remarks
-    for kind_added in (each for each in CONTAMINANTS if each.share in contamination.added):
-        covariance = covariance + doubt_about(fitted, kind_added.share)
+    for share in contamination.added:
+        covariance = covariance + doubt_about(fitted, share)
     check, remarks = _check_paths(problem, found, options)
     notes += remarks
     estimates, shown = _as_shown(found, covariance, problem.data.scaling)

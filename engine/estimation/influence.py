@@ -9,7 +9,6 @@ from ...data_schema.fit_file import Note
 from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Floats
 from ...data_schema.spec.parameters import owned_by
 from ..data.block import Block
-from ..model.parameters import ParameterValues
 from ..model.workspace import Accuracy, Workspace
 from ..numerics import autodiff as ad
 from ..numerics.linalg import whitener
@@ -34,7 +33,6 @@ class RowScores(NamedTuple):
     mixture's parameters have none, and nor has a spread that ran off to zero.
     """
 
-    values: ParameterValues
     loglik: Floats
     names: list[str]
     scores: Floats
@@ -54,7 +52,7 @@ class RowScores(NamedTuple):
             return ad.channels(rows, names)
 
         [table] = found.objective.storage.map(channels)
-        return cls(values, table[0], names, table[1:])
+        return cls(table[0], names, table[1:])
 
 
 def _influence(scores: Floats, weight: Floats) -> Floats:

@@ -6,7 +6,7 @@ where it began. This walks ndt from row to row, and refits the other parameters 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from ...data_schema.rows import UNDECIDED, Floats, Ints, Mask
 from ...data_schema.spec.parameters import GUESS
 from ..likelihood.objective import Order, Sums
 from ..model.parameters import LINK
+from ..model.workspace import Accuracy
 from ..numerics.arithmetic import InfeasibleError
 from ..numerics.arrays import fingerprints
 from ..observation.nondecision import nondecision_time
-from .optimize import Optimum, maximize
+from .optimize import Optimum, attempt, maximize
 from .problem import Fenced, Problem
 from .starting import direction
 
@@ -91,7 +92,10 @@ class _Walk:
 
     def heights(self) -> Iterator[tuple[float, Floats]]:
         """The log-likelihood at each stop, less the optimum's, and the coefficients there."""
-        (factors, before), objective = self.stops(), self.objective
+        factors, before = self.stops()
+        objective = replace(self.objective, accuracy=Accuracy.ROUGH)
+        if (top := attempt(objective, self.optimum.theta, Order.VALUE)) is None:
+            return
         held = _Held(objective, np.array(self.problem.predictor.owners) != "ndt")
         for way in (np.flatnonzero(factors < 1)[::-1], np.flatnonzero(factors >= 1)):
             theta, reached = self.optimum.theta, 1.0
@@ -102,7 +106,7 @@ class _Walk:
                     theta, sums, distance = maximize(held, theta, _TOLERANCE)
                 except InfeasibleError:
                     break
-                height = (sums.value - self.optimum.sums.value) * objective.per_weight
+                height = (sums.value - top.value) * objective.per_weight
                 yield height + min(distance, _TOLERANCE) ** 2 / 2, theta
                 if height < -_HOPELESS:
                     break
