@@ -10,10 +10,15 @@ from . import options as o
 from .fit import NOT_CONVERGED, finish
 from .terminal import showing_progress
 
-_AFTER = {"after": o.numbers("Score those who wait so many seconds. Default: 0 and the quartiles.")}
+_HOLD_OUT = {
+    "after": o.numbers("Score those who wait so many seconds. Default: 0 and the quartiles."),
+    "split": o.option(str, "Train on the earlier rows by this column of dates.", metavar="COLUMN"),
+    "split_at": o.option(str, "The first date to hold out. Default: the one that halves the rows."),
+    "trees": o.option(bool, "Score boosted trees too. Default: do."),
+}
 
 
-@o.grouping(question=o.QUESTION, columns=o.MODEL_KEYS, method=o.METHOD)
+@o.grouping(question=o.QUESTION | o.DETAILS, columns=o.MODEL_KEYS, method=o.METHOD)
 def counterfactual(
     question: o.Given,
     columns: o.Given,
@@ -32,10 +37,10 @@ def counterfactual(
         inputs = Inputs.open(data, model, out, RESULT_KINDS, columns)
         options = inputs.checked(question | method, optional=False)
         result = counterfactual(inputs.source, inputs.fitted(method), **options)
-    finish(result, out, as_json)
+    finish(result, out, as_json, withheld=result.evidence == "withheld")
 
 
-@o.grouping(question=o.QUESTION, columns=o.MODEL_KEYS, method=o.METHOD)
+@o.grouping(question=o.QUESTION | o.DETAILS, columns=o.MODEL_KEYS, method=o.METHOD)
 def report(
     question: o.Given,
     columns: o.Given,
@@ -55,7 +60,7 @@ def report(
         options = inputs.checked(question | method, optional=True)
         result = report(inputs.source, inputs.fitted(method), out, **options)
     if as_json:
-        facts = ("headline", "converged", "fits_poorly", "provenance")
+        facts = ("headline", "evidence", "converged", "fits_poorly", "provenance")
         echo(json.dumps({"out": str(out), **{name: getattr(result, name) for name in facts}}))
     else:
         notes = (wrapped(note, "Note: ") for note in result.provenance)
@@ -64,9 +69,9 @@ def report(
         raise Exit(NOT_CONVERGED)
 
 
-@o.grouping(times=_AFTER, columns=o.MODEL_KEYS, device=o.DEVICE)
+@o.grouping(hold_out=_HOLD_OUT, columns=o.MODEL_KEYS, device=o.DEVICE)
 def evaluate(
-    times: o.Given,
+    hold_out: o.Given,
     columns: o.Given,
     device: o.Given,
     data: o.Data = None,
@@ -74,13 +79,13 @@ def evaluate(
     out: o.Out = None,
     as_json: o.Json = False,
 ) -> None:
-    """Score predicted choices on held-out rows, beside a logit on the same covariates."""
+    """Score predicted choices on held-out rows, beside a logit and boosted trees."""
     with showing_progress():
         from .. import evaluate
-        from ..data_schema.checks import number_list
+        from ..engine.prediction.holdout import HoldOut
         from .inputs import Inputs
 
         inputs = Inputs.open(data, model, out, (".json",), columns)
-        after = number_list("after", times["after"], 0) if times else None
-        result = evaluate(inputs.source, inputs.fitted(device), after=after, **device)
+        HoldOut(**hold_out)  # A mistake is named before a model is fitted.
+        result = evaluate(inputs.source, inputs.fitted(device), **hold_out, **device)
     finish(result, out, as_json)

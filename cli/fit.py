@@ -8,7 +8,7 @@ from typer import Exit, echo
 from . import options as o
 from .terminal import showing_progress
 
-NOT_CONVERGED = 3
+NOT_CONVERGED, WITHHELD = 3, 4
 _ERRORS = o.choices("auto", "hessian", "sandwich", "cluster", "bootstrap")
 _FITTING = o.METHOD | {
     "method": o.option(o.choices("exact", "simulated", "lemma1"), "How to fit. Default: exact."),
@@ -25,15 +25,15 @@ _FITTING = o.METHOD | {
 }
 
 
-def finish(result: Any, out: Path | None, as_json: bool) -> None:
+def finish(result: Any, out: Path | None, as_json: bool, withheld: bool = False) -> None:
     """Write and print a result, and exit with its status."""
     try:
         if out:
             result.save(out)
     finally:  # If the disk has filled meanwhile, the result is still shown.
         echo(result.to_json().rstrip() if as_json else result.summary())
-    if not result.converged:
-        raise Exit(NOT_CONVERGED)
+    if withheld or not result.converged:
+        raise Exit(WITHHELD if withheld else NOT_CONVERGED)
 
 
 @o.grouping(options=_FITTING, columns=o.MODEL_KEYS)

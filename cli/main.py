@@ -11,6 +11,7 @@ from .. import __version__
 from ..data_schema.errors import DDMError
 from .decisions import counterfactual, evaluate, report
 from .exhibits import compare, replicate
+from .experiments import plan, policy
 from .fit import fit
 from .init import init
 from .tables import predict, simulate
@@ -18,7 +19,10 @@ from .tables import predict, simulate
 BAD_INPUT, INTERRUPTED = 1, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (init, fit, simulate, predict, evaluate, counterfactual, report, compare, replicate):
+for command in (
+    *(init, fit, simulate, predict, evaluate),
+    *(counterfactual, plan, policy, report, compare, replicate),
+):
     app.command()(command)
 
 

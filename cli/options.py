@@ -83,15 +83,19 @@ METHOD = {
     **SEED,
 }
 QUESTION = {
-    "exposure": _lengths("Seconds to try: 0,5,30. Default: the paper's, up to today's."),
+    "exposure": _lengths("Seconds to try: 0,5,30. Default: the data's, and the paper's below."),
+    "today": _asking(float, "The length to measure gains from. Default: each row's own.", min=0),
     "by": _asking(str, "Columns whose values make segments: os,country."),
-    "medoids": _asking(int, "How many typical users to find by k-means.", min=0),
     "install": _amount("Installs per click: a number, or a column to learn."),
     "payout": _amount("Revenue per install: a number, or a column to learn."),
     "cost": _asking(float, "The cost of one second of one exposure. Default: 0.", min=0),
-    "sigma0": _lengths("Other values to show, or none. Default: half and twice the model's."),
     "alpha": _asking(float, "The chance that an interval misses. Default: 0.05.", min=0, max=1),
 }
+DETAILS = {
+    "medoids": _asking(int, "How many typical users to find by k-means.", min=0),
+    "sigma0": _lengths("Other values to show, or none. Default: half and twice the model's."),
+}
+"""Of a counterfactual, which a plan and a policy do not show."""
 
 
 def _given(arguments: dict[str, Any], group: dict[str, Any]) -> Given:

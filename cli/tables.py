@@ -12,7 +12,10 @@ from .terminal import showing_progress
 _OUT = Option("--out", "-o", help="The table to write: .parquet, .csv, .tsv, .arrow or .jsonl.")
 TableOut = Annotated[Path, _OUT]
 _ROWS = {"rows": o.option(int, "Rows to draw. Default: one for each of DATA.", min=1)}
-_AFTER = {"after": o.option(float, "Predict for those who have waited so many seconds.", min=0)}
+_CASE = {
+    "after": o.option(float, "Predict for those who have waited so many seconds.", min=0),
+    "exposure": o.option(float, "Predict as if every row had an ad of so many seconds.", min=0),
+}
 
 
 def _announce(as_json: bool, rows: int, out: Path, text: str, **facts: object) -> None:
@@ -42,9 +45,9 @@ def simulate(
     _announce(as_json, written, out, f"simulated rows, with seed {seed},", seed=seed)
 
 
-@o.grouping(after=_AFTER, columns=o.MODEL_KEYS, method=o.METHOD)
+@o.grouping(case=_CASE, columns=o.MODEL_KEYS, method=o.METHOD)
 def predict(
-    after: o.Given,
+    case: o.Given,
     columns: o.Given,
     method: o.Given,
     out: TableOut,
@@ -60,7 +63,7 @@ def predict(
 
         inputs = Inputs.open(data, model, out, TABLE_KINDS, columns)
         source = inputs.source or example_campaign()
-        tables = predict_batches(source, inputs.fitted(method), **after, **method)
+        tables = predict_batches(source, inputs.fitted(method), **case, **method)
         written = write_tables(out, tables)
     what = "predictions" if data else "predictions for the simulated example campaign"
     _announce(as_json, written, out, what)

@@ -179,6 +179,7 @@ class FitRecord:
     median_time: _Positive | None = None
     contaminants: Contamination = field(default_factory=Contamination)
     adequacy: Adequacy = UNCHECKED
+    exposures: list[Annotated[float, msgspec.Meta(ge=0)]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         size = len(self.estimates)

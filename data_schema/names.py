@@ -10,6 +10,8 @@ from .errors import DataError
 
 Label = str | bool | int | float
 """A value of the choice column."""
+MISSING_LEVEL = "(missing)"
+"""The name of the rows that have no value, where they make a level, a cell or a segment."""
 
 
 def fold(name: str) -> str:

@@ -109,7 +109,7 @@ def test_fit_counterfactual_and_report_share_one_verdict():
     assert found.adequacy["verdict"] == "poor"
     assert with_data.adequacy["worst"][0]["cell"] == found.adequacy["worst"][0]["cell"]
     assert without.to_dict()["adequacy"] == found.adequacy
-    assert with_data.summary().startswith("The model fits this data poorly")
+    assert with_data.summary().startswith("No recommendation: the model fits this data poorly")
     assert found.report(data, exposure=0).fits_poorly
 
 

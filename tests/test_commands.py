@@ -23,11 +23,13 @@ def run(arguments):
 @pytest.mark.parametrize("drift", ["~ 1", "~ volume"])
 def test_every_command(rows, drift, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    ddm.example_campaign(rows).select(["volume", "ios"]).to_pandas().to_parquet("users.parquet")
     assert run(f"simulate --rows {rows} --seed 1 -o s.parquet")["rows"] == rows
+    run("simulate users.parquet -m paper-homogeneous --seed 1 -o s.parquet")  # So that both fit.
     clicks = pd.read_parquet("s.parquet").click.mean()
     near_clicks = pytest.approx(clicks, abs=0.001 + 0.5 / np.sqrt(rows))
     assert 'choice = "click"' in CliRunner().invoke(app, ["init", "s.parquet"]).stdout
-    process = "[process]\nexposure = 30\nstep = 0.25\n"
+    process = "[data]\nwindow = 15\n[process]\nexposure = 30\nstep = 0.25\n"
     Path("m.toml").write_text(f'{process}[parameters]\nmu1 = "{drift}"\ngamma1 = "~ 1"\nsigma1 = 2')
 
     assert run("fit s.parquet -m m.toml -o f.json")["n"] == rows
@@ -46,6 +48,8 @@ def test_every_command(rows, drift, tmp_path, monkeypatch):
         "counterfactual s.parquet -m f.json --exposure 0 --by ios --install 0.5 --payout volume"
     )
     assert sum(segment["share"] for segment in answer["segments"]) == pytest.approx(1)
+    assert run("plan s.parquet -m f.json --exposure 0,30 --lift 0.1")["arms"] == [0, 30]
+    assert run("policy new.parquet -m f.json --exposure 0,30 -o p.parquet")["rows"] == rows
     assert run("evaluate s.parquet -m f.json --after 0")["rows"][0]["predicted"] == near_clicks
     assert run("report s.parquet -m f.json --exposure 0,30 -o r.html")["converged"]
     assert f"{rows:,} rows" in Path("r.html").read_text()

@@ -154,11 +154,12 @@ def test_what_depends_on_an_estimate_without_an_error_has_no_interval(data):
     assert "no standard error for" in " ".join(result.notes)
 
 
-def test_an_unconverged_fit_has_no_intervals(data, fit):
+def test_an_unconverged_fit_gives_no_figures(data, fit):
     result = ddm.Fit(
         replace(fit.record, converged=False, status=Status.NOT_CONVERGED)
     ).counterfactual(data, exposure=2)
-    assert all(value is None for name, value in result.rows[0].items() if name.endswith("_low"))
+    assert {name for name, value in result.rows[0].items() if value is not None} == {"exposure"}
+    assert (result.evidence, result.best) == ("withheld", None)
     assert not result.converged
     assert "did not converge" in result.summary()
 
@@ -177,7 +178,7 @@ def test_batches_give_the_same_means(data, fit, request):
     whole = fit.counterfactual(data, **options).tidy()
     request.getfixturevalue("small_batches")
     result = fit.counterfactual(data, **options)
-    means = [name for name in whole.columns[1:] if "median" not in name]
+    means = [name for name in whole.columns[1:] if "median" not in name and "obs" not in name]
     assert result.tidy()[means].to_numpy() == pytest.approx(whole[means].to_numpy(), abs=1e-5)
     assert result.tidy().median_p_upper.to_numpy() == pytest.approx(whole.median_p_upper, rel=0.08)
     assert "random sample of 3,000" in " ".join(result.notes)

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from naive import TESTS
 from refusals import unless_refused
@@ -24,7 +25,7 @@ def test_a_format_1_file_opens_whole_and_predicts_as_it_did(name):
     added = {"status": "converged", "gradient_norm": None, "condition_number": None}
     added |= {"format": 2, "note_codes": ["unknown"] * len(saved["notes"])}
     added |= {"contaminants": {"added": [], "gain": None, "as_written": {}}}
-    added |= {"adequacy": fit.adequacy, "undecided": None, "median_time": None}
+    added |= {"adequacy": fit.adequacy, "undecided": None, "median_time": None, "exposures": []}
     assert fit.adequacy["verdict"] == "unchecked"
     assert json.loads(fit.to_json()) == saved | added
     found = fit.predict(RELEASED[name]["rows"]).to_pydict()
@@ -98,7 +99,8 @@ def test_a_file_damaged_anywhere_gives_a_result_or_our_own_error(tmp_path, junk)
         results.append(unless_refused(opened, saved))
     for summary, chances in filter(None, results):
         assert "Log-likelihood" in summary
-        assert ((chances >= 0) & (chances <= 1)).all()
+        assert np.isfinite(chances).any()  # A row whose level is no longer known gets none.
+        assert not ((chances < 0) | (chances > 1)).any()
     assert None in results
     assert any(results) == (junk == junk)  # Any other junk is harmless somewhere.
 

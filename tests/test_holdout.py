@@ -1,13 +1,14 @@
 """Held-out scores, against scikit-learn's logit and the entropy of the true chances."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from ad_helpers import FREE, TRUTH, users
 from sklearn.linear_model import LogisticRegression
 
 import ddm_engine as ddm
-from ddm_engine.engine.prediction.holdout import logit_chances
+from ddm_engine.engine.prediction.baselines import logit_chances
 
 
 def test_the_logit_is_scikit_learns():
@@ -92,3 +93,58 @@ def test_immediate_decisions_are_left_out_as_in_the_data():
 def test_too_few_rows():
     with pytest.raises(ddm.DataError, match="Holding rows out needs"):
         ddm.evaluate(ddm.simulate(users(12), TRUTH, seed=1), TRUTH)
+
+
+def test_trees_find_what_neither_the_logit_nor_a_linear_model_can():
+    rows = users(20_000)
+    truth = ddm.Model(mu1={"Intercept": -1.2, "abs(x)": 2.0}, bound=1)
+    data = ddm.simulate(rows, truth, seed=8)
+    (row,) = ddm.fit(data, ddm.Model(mu1="~ x"), check=False).evaluate(data, after=0).rows
+    p = ddm.predict(rows, truth)["p_upper"].to_numpy()
+    entropy = -(p * np.log(p) + (1 - p) * np.log1p(-p)).mean()
+    assert row["log_loss_trees"] == pytest.approx(entropy, abs=0.015)
+    assert row["advantage_over_trees_high"] < -0.08
+
+
+def test_the_baselines_see_a_length_that_acts_in_no_straight_line():
+    truth = ddm.Model(mu1={"Intercept": -1.0, "I(length == 15)": 1.5}, bound=1)
+    data = ddm.simulate({"length": np.tile([5, 15, 30], 3000)}, truth, seed=9)
+    model = ddm.Model(exposure="length", mu1=0, bound=3, mu0=0, gamma0=-1)
+    (row,) = ddm.evaluate(data, model, after=0).rows
+    assert max(row["log_loss_logit"], row["log_loss_trees"]) < row["log_loss_constant"] - 0.1
+
+
+@pytest.mark.parametrize("kind", ["timestamp", "zoned", "date", "text", "number"])
+def test_a_split_by_date_trains_on_the_past_alone(kind):
+    """The drift turns on day 6, and a new level comes with it."""
+    day = np.repeat(np.arange(1, 11), 600)
+    group = np.where((day > 5) & (np.arange(6000) % 10 == 0), "new", np.resize(["a", "b"], 6000))
+    truth = ddm.Model(mu1={"Intercept": -0.7, "I(day > 5)": 1.4}, bound=1)
+    data = ddm.simulate({"day": day, "g": group}, truth, seed=10).to_pandas()
+    dates = pd.Timestamp("2026-11-30") + pd.to_timedelta(data.day, "D")
+    data["when"] = {
+        **{"timestamp": dates, "zoned": dates.dt.tz_localize("Asia/Tokyo"), "date": dates.dt.date},
+        **{"text": dates.dt.strftime("%Y-%m-%d"), "number": data.day},
+    }[kind]
+    fit = ddm.fit(data, ddm.Model(mu1="~ g"), check=False)
+    at = 6 if kind == "number" else "2026-12-06"
+    result = fit.evaluate(data, after=0, split="when", split_at=at, trees=False)
+    (row,) = result.rows
+    assert (row["predicted"], row["observed"]) == pytest.approx((0.198, 0.802), abs=0.03)
+    assert row["n"] == 2700
+    assert "300 g has a new level" in " ".join(result.notes)
+    assert fit.evaluate(data, after=0, split="when", trees=False).rows[0]["n"] in (2700, 3300)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "os"}, "numbers, or dates"),
+        ({"split": "x", "split_at": 9}, "both before"),
+        ({"split": "x", "split_at": "May"}, "at a number"),
+        ({"split_at": 0}, "split must name"),
+    ],
+)
+def test_a_split_that_cannot_be_made(options, message):
+    with pytest.raises(ddm.DDMError, match=message):
+        ddm.evaluate(ddm.simulate(users(200), TRUTH, seed=1), TRUTH, **options)

@@ -63,8 +63,8 @@ def test_a_good_fit_leads_with_the_answer(data, fit, tmp_path):
     page = Parsed((tmp_path / "a.html").read_text(encoding="utf-8"))
     assert not report.fits_poorly
     assert page.texts["h1"][0] == report.counterfactual.summary().splitlines()[0]
-    assert page.texts["h2"][0] == "What it is worth"
-    assert page.tags.count("svg") == 8
+    assert page.texts["h2"][0] == "One length for everyone"
+    assert page.tags.count("svg") == sum(len(each.axes) for each in report.plots().values())
     assert "script" not in page.tags
     assert all(link.startswith("#") for link in page.links)
     assert f"{fit.params['bound']:.4f}" in page.texts["td"]
@@ -100,7 +100,7 @@ def test_a_poor_fit_looks_poor(data):
     page = Parsed(report.html)
     assert "poorly" in page.texts["h1"][0]
     assert page.texts["h2"][0] == "Observed against fitted"
-    assert "Best length for all" not in page.texts["span"]
+    assert not any("Length" in text for text in page.texts["span"])
 
 
 def test_kuairand_looks_poor(shared_data):

@@ -35,7 +35,7 @@ def test_segments_make_the_headline_only_where_they_gain():
     rows = users(600).append_column("side", [np.resize([-1, 1], 600)])
     model = TRUTH.replace(mu0={"side": 0.6})
     side, os = (ddm.counterfactual(rows, model, exposure=[0, 30], by=by) for by in ("side", "os"))
-    assert side.summary().startswith("Use 0 s for side = -1, and 30 s for side = 1.")
+    assert side.summary().startswith("Projected: 0 s for side = -1 is worth testing")
     assert "os =" not in os.summary().splitlines()[0]
 
 

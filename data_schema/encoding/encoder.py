@@ -38,6 +38,8 @@ class Encoder:
     model: Model
     coding: Coding
     design: Design
+    skips_unseen: bool = False
+    """Whether a row with a level that was not learned is left out. Otherwise it is an error."""
 
     @classmethod
     def learn(cls, source: Source, model: Model, outcome: OutcomeMode = "required") -> "Encoder":
@@ -102,6 +104,8 @@ class Encoder:
         batch = Screening(self.model, table, outcome)
         batch.decode(self.coding)
         variables = self.design.variables(batch.columns, batch.sieve)
+        if self.skips_unseen:
+            self.design.drop_unseen(variables, batch.sieve)
         return batch.rows(self.design.covariates(variables, batch.sieve.keep, batch.exposure))
 
     def read(

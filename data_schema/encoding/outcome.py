@@ -14,6 +14,11 @@ from ..spec.model import Model
 from ..units import UNITS_PER_SECOND
 
 EXCLUDED = "excluded by where"
+WITHOUT_RESPONSE = (
+    *("time is missing", "time is not positive", "before the window", "after the window"),
+    *("time is not finite", "choice is missing", "choice is neither upper nor lower"),
+)
+"""The reasons for which a row's outcome leaves it out."""
 _JITTER, _JITTER_SHARE = 0.05, 0.02
 """Three frames of a screen, in seconds, and the most that this may be of the deadline."""
 _LEAST_CODE = -0.5
@@ -145,16 +150,12 @@ class Outcome:
         if other.any() and (model.upper is None or model.lower is None):
             raise _unclear(model, coding, self.choice, self.chosen & ~undecided, other)
         sieve.drop(self.excluded & ~undecided, EXCLUDED)
-        reasons = {
-            "time is missing": np.isnan(time) & ~self.listed,
-            "time is not positive": (time <= 0) & ~self.listed,
-            **self.outside,
-            "time is not finite": np.isinf(time),
-            "choice is missing": self.choice.missing,
-            "choice is neither upper nor lower": other,
-        }
+        unusable = (
+            *(np.isnan(time) & ~self.listed, (time <= 0) & ~self.listed, *self.outside.values()),
+            *(np.isinf(time), self.choice.missing, other),
+        )
         decided = ~(undecided | self.unobserved)
-        for reason, rows in reasons.items():
+        for reason, rows in zip(WITHOUT_RESPONSE, unusable, strict=True):
             sieve.drop(rows & decided, reason)
         choice = upper.view(np.int8) * np.int8(UPPER - LOWER) + np.int8(LOWER)
         choice[undecided], choice[self.unobserved] = UNDECIDED, UNOBSERVED

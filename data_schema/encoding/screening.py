@@ -20,7 +20,8 @@ from .outcome import EXCLUDED, Coding, Outcome
 from .selection import Filter
 from .time_checks import SECONDS_KEYS
 
-OutcomeMode = Literal["required", "optional", "ignored"]
+OutcomeMode = Literal["required", "optional", "ignored", "served"]
+"""`served` ignores the outcome even in the filter: an impression counts whatever came of it."""
 
 
 def has_outcomes(model: Model, names: list[str]) -> bool:
@@ -31,7 +32,7 @@ def model_columns(model: Model, names: list[str], mode: OutcomeMode) -> dict[str
     """The columns that the model reads for each role, as they were typed."""
     required = mode == "required"
     roles = {"choice": model.choice, "time": model.time}
-    if mode == "ignored" or not (required or has_outcomes(model, names)):
+    if mode in ("ignored", "served") or not (required or has_outcomes(model, names)):
         roles = {}
     for role in ("weight", "count", "cluster"):
         if (name := getattr(model, role)) and (required or matches(name, names)):
@@ -89,6 +90,8 @@ class Screening:
         self._in_seconds = model.time_unit == "s"
         self._roles = model_columns(model, self.columns.names, mode)
         tests, tested = Filter.of(model), _tested_outcomes(model, mode)
+        if mode == "served":
+            tests = Filter([], [], [], tests.others)
         first, later = tests.others + tests.mixed, list[ast.expr]()
         waits = bool(model.deadline) and "choice" in self._roles
         (later if waits else first).extend(tests.choice)

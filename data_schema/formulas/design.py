@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..errors import DataError
 from ..io.columns import Column, Columns
-from ..names import counted, label_key, listed, shown
+from ..names import MISSING_LEVEL, counted, label_key, listed, shown
 from ..rows import EXPOSURE, Covariates, Floats, Mask, Sieve
 from .expression import Moments, evaluate
 from .formula import DesignColumn
@@ -64,12 +64,25 @@ class Design:
                 _multiply(row, other, column.name)
         return matrix
 
-    def _positions(self, text: str, column: Column, keep: Mask) -> NDArray[np.int32]:
-        """Each row's position among the factor's levels."""
-        expression, levels = parse(text), self.levels[text]
-        known = {level_key(expression, level): place for place, level in enumerate(levels)}
+    def drop_unseen(self, variables: Variables, sieve: Sieve) -> None:
+        for text, each in variables.items():
+            if (
+                isinstance(each, Column)
+                and (new := sieve.keep & (self._places(text, each) < 0)).any()
+            ):
+                sieve.drop(
+                    new, f"{each.name} has a new level ({listed(sorted(each.tally(new)), 3)})"
+                )
+
+    def _places(self, text: str, column: Column) -> NDArray[np.int32]:
+        """Each row's position among the factor's levels, or -1."""
+        expression = parse(text)
+        known = {level_key(expression, x): place for place, x in enumerate(self.levels[text])}
         places = [known.get(level_key(expression, label), -1) for label in column.labels]
-        positions = np.array(places, dtype=np.int32)[column.codes]
+        return np.array(places, dtype=np.int32)[column.codes]
+
+    def _positions(self, text: str, column: Column, keep: Mask) -> NDArray[np.int32]:
+        positions, levels = self._places(text, column), self.levels[text]
         if (unseen := keep & (positions < 0)).any():
             raise DataError(
                 f"Column {shown(column.name)} has a level that the model has not seen in "
@@ -89,6 +102,8 @@ def variable(
     """An expression's values. The rows that have none are dropped from the sieve."""
     if is_factor and isinstance(expression.tree, ast.Name):
         column = columns[expression.tree.id]
+        if expression.keep_missing:
+            return column.with_missing_as(MISSING_LEVEL)
         sieve.drop(column.missing, f"{expression.tree.id} is missing")
         return column
     values = finite(expression, expression.tree, columns, sieve, moments)

@@ -22,7 +22,7 @@ _Operand = Column | Floats | str | float
 _FUNCTIONS: dict[object, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
     **{"abs": np.abs, "floor": np.floor, "sin": np.sin, "cos": np.cos, "I": np.positive},
-    **{"min": np.minimum, "max": np.maximum},
+    **{"min": np.minimum, "max": np.maximum, "fill": lambda x, y: np.where(np.isnan(x), y, x)},
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
     **{ast.FloorDiv: np.floor_divide, ast.Mod: np.mod, ast.Pow: np.power},
     **{ast.USub: np.negative, ast.UAdd: np.positive},

@@ -16,9 +16,11 @@ TRANSFORMS: dict[str, tuple[int, int]] = {
     **dict.fromkeys(("floor", "sin", "cos", "I", "center", "scale", "missing"), (1, 1)),
     "min": (2, 2),
     "max": (2, 2),
+    "fill": (2, 2),
     "C": (1, 2),
 }
 LEARNED = ("center", "scale")
+_FACTOR_OPTIONS = ("reference", "match_case", "keep_missing")
 
 _WORDS = {"and": "and", "or": "or", "not": "not", "in": "in", "true": "True", "false": "False"}
 _TOKEN = re.compile(
@@ -49,6 +51,7 @@ class Expression:
     is_factor: bool  # the whole was wrapped in C(), which `tree` leaves out
     reference: str | float | None
     match_case: bool
+    keep_missing: bool  # as a level of their own
 
 
 @lru_cache(maxsize=4096)
@@ -69,16 +72,20 @@ def check_filter(text: str) -> None:
 
 def _parse(text: str) -> Expression:
     tree, columns = _tree(text)
-    reference, match_case, is_factor = None, False, False
+    options, is_factor = dict[str | None, str | float](), False
     if isinstance(tree, ast.Call) and _function(tree) == "C":
-        reference, match_case = _factor_options(tree)
+        options = _factor_options(tree)
         tree, is_factor = tree.args[0], True
     _check(tree, columns, depth=0)
     learned = _learned_calls(tree)
     if learned and (is_factor or any(_learned_calls(call.args[0]) for call in learned)):
         raise ModelError("center and scale cannot stand inside C, center or scale.")
     names = tuple(dict.fromkeys(columns.values()))
-    return Expression(text, tree, names, learned, is_factor, reference, match_case)
+    match_case, keep_missing = bool(options.get("match_case")), bool(options.get("keep_missing"))
+    if keep_missing and not isinstance(tree, ast.Name):
+        raise ModelError("keep_missing needs a bare column. In arithmetic, use fill(x, 0).")
+    reference = options.get("reference")
+    return Expression(text, tree, names, learned, is_factor, reference, match_case, keep_missing)
 
 
 def _tree(text: str) -> tuple[ast.expr, dict[str, str]]:
@@ -120,14 +127,15 @@ def _function(call: ast.Call) -> str:
     return name
 
 
-def _factor_options(call: ast.Call) -> tuple[str | float | None, bool]:
+def _factor_options(call: ast.Call) -> dict[str | None, str | float]:
     options: dict[str | None, ast.expr] = {each.arg: each.value for each in call.keywords}
     if len(call.args) == 2:
         options["reference"] = call.args[1]
-    if options.keys() - {"reference", "match_case"}:
-        raise ModelError("C takes only reference='level' and match_case=True after its column.")
-    values = {key: constant(node) for key, node in options.items()}
-    return values.get("reference"), bool(values.get("match_case"))
+    if options.keys() - set(_FACTOR_OPTIONS):
+        raise ModelError(
+            "After its column, C takes only reference='level', match_case and keep_missing."
+        )
+    return {key: constant(node) for key, node in options.items()}
 
 
 def constant(node: ast.expr) -> str | float:

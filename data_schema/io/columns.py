@@ -100,6 +100,11 @@ class Column:
         """With nulls in these rows."""
         return Column(self.name, pc.if_else(_booleans(rows), None, self.values.cast(self.type)))
 
+    def with_missing_as(self, label: str) -> "Column":
+        """As text, with this label where there is no value."""
+        labels = pa.array([each or label for each in self.labels])
+        return Column(self.name, pa.chunked_array([labels.take(self.codes)]))
+
     def rounded(self, number: float) -> float:
         """The number as this column would hold it, so that 0.1 equals a float32's 0.1."""
         narrow = self.type == pa.float32() and abs(number) < 1e38

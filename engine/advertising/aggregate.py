@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data_schema.rows import EXPOSURE, Covariates, Floats, Ints
+from ...data_schema.rows import Covariates, Floats, Ints
+from ...data_schema.spec.parameters import GUESS
 from ..data.block import Block
 from ..likelihood.options import MethodOptions
 from ..likelihood.simulated import Smoothed
@@ -18,9 +19,12 @@ from ..numerics.autodiff import Dual
 from ..prediction.expected import COARSE, Forecast, forecast, simulated_times
 from ..runtime import progress
 from ..runtime.device import Device
+from .click_values import ByLength
 from .sensitivity import with_noise_scaled
+from .serving import Serving
 
-QUANTITIES = ("upper", "lower", "upper_time", "lower_time", "revenue")
+QUANTITIES = ("upper", "revenue", "lower", "upper_time", "lower_time", "accidental")
+"""The first two are those that depend on the assumptions which are varied."""
 _MIDDLE = 0.02
 """The share of users, around the median, whose mean slope is taken as the median's."""
 
@@ -59,9 +63,7 @@ class Forecaster:
     def _within(self, values: ParameterValues, scenario: Scenario) -> ParameterValues:
         if scenario.scale != 1:
             values = with_noise_scaled(values, scenario.scale, self.longest)
-        if scenario.exposure is None:
-            return values
-        return values.changed({EXPOSURE: np.array([scenario.exposure])})
+        return values if scenario.exposure is None else values.at_exposure(scenario.exposure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +125,8 @@ class Tally:
     shifted: list[Scenario]
     cost: float
     segments: int
+    serving: Serving
+    by_length: ByLength
 
     def __call__(
         self, block: Block, segment: Ints, worth: Floats, medians: bool
@@ -135,27 +139,37 @@ class Tally:
         values, groups = self.forecaster.values(block), self._groups(block, segment)
         levels, middles = [], []
         best, seconds = Dual(np.full(values.n, -np.inf)), np.zeros(values.n)
+        taps = (values.natural(GUESS.share) * values.natural(GUESS.upper)).broadcast(values.n)
         for place, scenario in enumerate(self.scenarios):
             p, undecided, upper_time, lower_time = self._forecast(values, scenario)
-            lower, revenue = 1 - p - undecided, p * worth
-            parts = p, lower, p * upper_time, lower * lower_time, revenue
+            lower, revenue = 1 - p - undecided, p * self._worth(worth, values, scenario)
+            parts = p, revenue, lower, p * upper_time, lower * lower_time, taps
             levels.append([[group.total(x) for group in groups] for x in parts])
             middles.append([group.median(p) for group in groups if medians])
             if scenario.exposure is not None and place < self.choices:
-                better = revenue.value - best.value > self.cost * (scenario.exposure - seconds)
-                best = ad.where(better, revenue, best)
+                earned = revenue * self.serving.at(scenario.exposure)[0, 0]
+                better = earned.value - best.value > self.cost * (scenario.exposure - seconds)
+                best = ad.where(better, earned, best)
                 seconds = np.where(better, scenario.exposure, seconds)
         everyone = groups[0]
-        rates = (self._forecast(values, scenario).p_upper.value for scenario in self.shifted)
+        shifted = []
+        for scenario in self.shifted:
+            rate = self._forecast(replace(values, free=()), scenario).p_upper.value
+            paid = rate * self._worth(worth, values, scenario)
+            shifted.append([[group.sum(x) for group in groups] for x in (rate, paid)])
         today = np.broadcast_to(values.exposure, values.n)
         sums = ScenarioSums(
             np.array([group.weight.sum() for group in groups]),
             np.array([group.sum(today) for group in groups]),
             np.transpose(levels, (3, 1, 0, 2)),
             np.stack([everyone.total(best), everyone.total(Dual(seconds))], 1),
-            np.array([[[g.sum(x) for g in groups] for x in (p, p * worth)] for p in rates]),
+            np.array(shifted),
         )
         return sums, np.moveaxis(np.array(middles), -1, 0)
+
+    def _worth(self, usual: Floats, values: ParameterValues, scenario: Scenario) -> Floats:
+        own = values if scenario.exposure is None else values.at_exposure(scenario.exposure)
+        return usual * self.by_length.at(own.exposure)
 
     def _forecast(self, values: ParameterValues, scenario: Scenario) -> Forecast:
         with progress.part(0.0):

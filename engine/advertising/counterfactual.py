@@ -1,197 +1,189 @@
-"""What other exposures would do (Section 5), over every row."""
+"""Advice on the ad's length: measured where it can be, and else projected or withheld."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import islice
+from functools import cached_property
 
 import numpy as np
 
-from ...data_schema.formulas.formula import INTERCEPT
-from ...data_schema.formulas.syntax import parse
-from ...data_schema.io.sources import Source
-from ...data_schema.names import by_reason, matches
-from ...data_schema.rows import Floats
-from ...data_schema.spec.model import Model, within
-from ..data.population import Batch, Drawn, Population
-from ..estimation.estimates import Estimates
-from ..likelihood.specified import Specified
-from ..prediction.delta_method import Uncertainty
-from ..runtime import progress
-from ..runtime.device import Device
-from .aggregate import Forecaster, Scenario, ScenarioSums, Tally
-from .answer import Answer, Curve
-from .curves import Curves
-from .question import Question
-from .revenue import Revenue, learn_revenue
-from .segments import Segments, find_medoids
+from ...data_schema.names import listed
+from ..prediction.holdout import Record
+from .answer import Answer, Curve, Evidence, segments_to_change
+from .curves import figure_names
+from .experiment import Designer, experiment_on_all
+from .observed import gain_by_segment
+from .projection import Projection
+from .study import Study
+
+_MISS_AMONG_LENGTHS, _MISS_OF_SEGMENT = 0.05, 0.15
+"""By what share a model may miss a measured figure. Lengths differ by little, so it must be close
+to fill in between them. The other is the share at which a fit's own check calls it poor."""
+_ENDS = ("", "_low", "_high")
+_OBSERVED = ("p_upper", "cpm", "p_accidental", "p_deliberate")
 
 
 @dataclass(frozen=True)
-class _Study:
-    question: Question
-    specified: Specified
-    uncertainty: Uncertainty
-    population: Population
-    drawn: Drawn
-    device: Device
+class Adviser:
+    """Groups are numbered as in `Study.observed`."""
+
+    study: Study
 
     @cached_property
-    def lengths(self) -> Floats:
-        """The positive exposures in the data."""
-        exposure = self.specified.values(self.drawn.batch.block.design).exposure
-        return np.unique(exposure[exposure > 0])
-
-    @property
-    def longest(self) -> float:
-        return float(self.lengths.max(initial=0.0))
+    def _candidates(self) -> dict[int, list[int]]:
+        """The places of the lengths among which each group's own rows can choose."""
+        observed = self.study.observed
+        return {j: each.candidates(self.study.exposures) for j, each in observed.items()}
 
     @cached_property
-    def sigma0(self) -> float:
-        """Where it has covariates, its geometric mean."""
-        block = self.drawn.batch.block
-        logs = self.specified.values(block.design).predictors["sigma0"]
-        mean = np.average(logs, weights=block.row_weight) if len(logs) > 1 else logs[0]
-        return float(np.exp(mean))
+    def _attempt(self) -> Projection | None:
+        return Projection(self.study) if self.study.model_holds else None
 
-    @cached_property
-    def noise_is_estimated(self) -> bool:
-        """Whether the fitted data told sigma0 from gamma0, which takes several lengths."""
-        predictor, doubt = self.specified.predictor, self.uncertainty.doubt
-        free = {"sigma0", "gamma0"} <= predictor.slices.keys() and len(doubt) > 0
-        return free and not doubt[predictor.slices["sigma0"]].any()
-
-    @cached_property
-    def scales(self) -> list[float]:
-        assumed = len(self.lengths) == 1 and not self.noise_is_estimated
-        return self.question.noise_scales(self.sigma0) if assumed else []
-
-    @cached_property
-    def segments(self) -> Segments:
-        return Segments.learn(self.question.columns, self.drawn.batch)
-
-    @cached_property
-    def revenue(self) -> Revenue | None:
-        if self.question.payout is None:
-            return None
-        return learn_revenue(self.question, self.population, self.segments, self.device)
-
-    @cached_property
-    def tally(self) -> Tally:
-        exposures, today = self.question.exposures(self.longest), self.specified.model.exposure
-        scenarios = [Scenario(x) for x in exposures]
-        if today not in exposures:
-            scenarios.append(Scenario(None if isinstance(today, str) else today))
-        # No sigma0 changes the start after no exposure, or after the one in the data.
-        moved = [x for x in exposures if x not in (0, self.longest)]
-        shifted = [Scenario(x, scale) for scale in self.scales if scale != 1 for x in moved]
-        block = self.drawn.batch.block
-        forecaster = Forecaster(self.specified, self.question, self.device, block, self.longest)
-        count = len(self.segments.names)
-        return Tally(forecaster, scenarios, len(exposures), shifted, self.question.cost, count)
-
-    def worth(self, batch: Batch, segment: np.ndarray) -> Floats:
-        return self.revenue.per_click(batch, segment, self.device) if self.revenue else np.ones(1)
-
-    def summed(self, batch: Batch, medians: bool) -> tuple[ScenarioSums, Floats]:
-        segment, drawn = self.segments.of(batch), self.drawn
-        rows = drawn.usable + (0 if drawn.whole else len(drawn.batch.block))
-        with progress.part(len(batch.block) / rows):
-            return self.tally(batch.block, segment, self.worth(batch, segment), medians)
-
-    def _every_batch(self) -> Iterator[ScenarioSums]:
-        """A few batches at once, one to a thread."""
-        batches = self.population.batches()
-        while group := list(islice(batches, min(self.device.threads, 4))):
-            with progress.part(0.0):
-                parts = self.device.map(lambda batch: self.summed(batch, False)[0], group)
-            progress.tick(sum(len(batch.block) for batch in group) / self.drawn.usable)
-            yield from parts
-
-    def curves(self) -> Curves:
-        """Means are of every row. Medians are of the sample, which is all rows unless many."""
-        sums, medians = self.summed(self.drawn.batch, medians=True)
-        if not self.drawn.whole:
-            sums = reduce(ScenarioSums.plus, self._every_batch())
-        return Curves(self.tally, sums, medians, self.uncertainty, self.revenue)
-
-    def medoids(self, k: int) -> list[Curve]:
-        """Numbered from the largest mu1 to the smallest, as in Table 4."""
-        sample = self.drawn.batch
-        rows, shares = find_medoids(sample, k)
-        block = replace(sample.block.take(rows), count=shares, weight=None)
-        batch = Batch(sample.table.select([]), block)
-        tally = replace(self.tally, shifted=[], segments=len(rows))
-        with progress.part(0.0):
-            worth = self.worth(batch, self.segments.of(sample)[rows])
-            summed = tally(block, np.arange(len(rows)), worth, medians=True)
-        curves = Curves(tally, *summed, self.uncertainty, self.revenue)
-        values, terms = self.specified.values(block.design), self.specified.encoder.terms
-        drifts = {k: values.natural(k).broadcast(len(rows)).value for k in ("mu0", "mu1")}
-        columns = drifts | {
-            term: x
-            for name in filter(block.design.__contains__, terms)
-            for term, x in zip(terms[name], block.design[name], strict=True)
-            if term != INTERCEPT
+    def _missed(self, large: float) -> set[int]:
+        """The groups whose measured figures the model misses."""
+        observed, curves = self.study.observed, self._attempt.by_group if self._attempt else {}
+        return {
+            j
+            for j in observed.keys() & curves.keys()
+            if observed[j].is_missed_by([*curves[j].rows, curves[j].today], len(observed), large)
         }
-        users = [{k: float(x[j]) for k, x in (columns | drifts).items()} for j in range(len(rows))]
-        order = enumerate(np.argsort(-drifts["mu1"], kind="stable"), 1)
-        return [replace(curves.curve(j + 1, f"medoid {i}"), user=users[j]) for i, j in order]
 
-    def notes(self) -> list[str]:
-        drawn, model = self.drawn, self.specified.model
-        expressions = map(parse, self.specified.encoder.design.expressions)
-        read = [name for expression in expressions for name in expression.columns]
-        notes = [*self.uncertainty.notes, *(self.revenue.notes if self.revenue else [])]
-        if drawn.left_out:
-            notes.append(f"Rows left out: {by_reason(drawn.left_out)}.")
-        if not drawn.whole:
+    @cached_property
+    def _misses_lengths(self) -> bool:
+        return len(self.study.arms) > 1 and bool(self._missed(_MISS_AMONG_LENGTHS))
+
+    @cached_property
+    def projection(self) -> Projection | None:
+        """A fit fills in other lengths only if it reproduces the measured ones."""
+        return self._attempt if self.study.is_given or not self._misses_lengths else None
+
+    @cached_property
+    def _projected(self) -> dict[int, Curve]:
+        """A fit's own check may not have seen the segments, so one that it misses has no curve."""
+        missed = set() if self.study.is_given else self._missed(_MISS_OF_SEGMENT) - {0}
+        curves = self.projection.by_group if self.projection else {}
+        return {j: curve for j, curve in curves.items() if j not in missed}
+
+    @cached_property
+    def _blank(self) -> Record:
+        study = self.study
+        money, taps = study.question.goal == "cpm", study.tap_time is not None
+        names = figure_names(study.specified.model, money, taps)
+        own = [f"{name}{kind}{end}" for name in names for kind in ("", "_change") for end in _ENDS]
+        seen = [name for name in _OBSERVED if name in (*names, "cpm")]
+        observed = [f"observed_{name}{end}" for name in seen for end in _ENDS]
+        return dict.fromkeys(["exposure", *own, "observed_n", *observed])
+
+    def _row(self, group: int, exposure: float | None, projected: Record | None) -> Record:
+        """Where the model gives no figures, the measured ones stand in their place."""
+        row = self._blank | {"exposure": exposure} | (projected or {})
+        if observed := self.study.observed.get(group):
+            row |= observed.fields(exposure) | ({} if projected else observed.figures(exposure))
+        return row
+
+    def _best(self, group: int, projected: Curve | None) -> tuple[Evidence, Record | None]:
+        if candidates := self._candidates.get(group):
+            groups = len(self.study.observed) - 1 if group else 1
+            best = self.study.observed[group].best(candidates, groups)
+            return "measured", best | {"reverses_at": None}
+        return ("projected", projected.best) if projected else ("withheld", None)
+
+    def _curve(self, group: int, projected: Curve | None) -> Curve:
+        study, observed = self.study, self.study.observed.get(group)
+        rows = projected.rows if projected else [None] * len(study.exposures)
+        today = self._row(group, study.today, projected.today if projected else None)
+        evidence, best = self._best(group, projected)
+        return Curve(
+            ["everyone", *study.segments.names][group],
+            observed.group.share if observed else projected.share if projected else 1.0,
+            [self._row(group, x, row) for x, row in zip(study.exposures, rows, strict=True)],
+            today,
+            best,
+            evidence,
+        )
+
+    @cached_property
+    def _unplanned(self) -> dict[int, Curve]:
+        groups = sorted({0, *self._projected, *self.study.observed})
+        return {j: self._curve(j, self._projected.get(j)) for j in groups}
+
+    @cached_property
+    def designer(self) -> Designer:
+        return Designer(self.study, self._unplanned, set(self._projected))
+
+    @cached_property
+    def curves(self) -> dict[int, Curve]:
+        tests = {j: self.designer.of_projection(j) for j in self._unplanned}
+        return {
+            j: replace(self._unplanned[j], experiment=test.record() if test else None)
+            for j, test in tests.items()
+        }
+
+    def _targeting(self) -> dict[str, Record]:
+        projected = [j for j in self._projected if j]
+        targeting = self.projection.curves.targeting(projected) if self.projection else {}
+        everyone, groups = self.curves[0], [j for j in self.study.observed if j]
+        if everyone.evidence == "measured" and everyone.best and groups:
+            segments = [self.study.observed[j] for j in groups]
+            shares = np.array([each.group.share for each in segments])
+            common = everyone.best["exposure"]
+            targeting["segment"] = gain_by_segment(segments, shares, self.study.exposures, common)
+        return targeting
+
+    def _notes(self) -> list[str]:
+        study, notes = self.study, list[str]()
+        if measurement := study.measurement:
+            notes += [*measurement.assignment.notes, *measurement.impressions.notes]
+            comparable = study.observed[0].group.comparable
+            if len(study.arms) > 1 and not comparable.all():
+                lengths = ", ".join(f"{x:g}" for x in np.array(study.arms)[~comparable])
+                notes.append(
+                    f"The rows at {lengths} s cannot be compared with the others: some kinds of "
+                    "user hardly ever got that length, or its rows are nearly all of one cluster."
+                )
+            if not study.arms and len(study.exposures_in_data) > 1:
+                notes.append("No lengths are common enough to be measured. Round them to a few.")
+            if "p_accidental" in measurement.outcomes:
+                notes.append(f"Observed clicks within {study.tap_time:.2g} s count as accidental.")
+        if self._misses_lengths:
+            notes.append("The model misses the figures that were measured at the data's lengths.")
+        if self.projection and (bare := [c.name for c in self.curves.values() if not c.best]):
             notes.append(
-                f"Means are over all {drawn.usable:,} rows; medians and medoids are from a random "
-                f"sample of {len(drawn.batch.block):,}."
+                f"There is no advice for {listed(bare, 4)}, whose rows the model misses or cannot "
+                f"describe. Put {listed(study.question.columns)} in its formulas."
             )
-        if model.recording.selects:
-            notes.append(f"Figures are of those who decide {within(model)}.")
-        if max(self.question.exposures(longest := self.longest)) > longest:
-            notes.append(f"Exposures beyond {longest:g} s, the data's longest, are extrapolations.")
-        if isinstance(model.exposure, str) and matches(model.exposure, read):
-            notes.append(f"{model.exposure} is also a covariate, and as such keeps its own values.")
-        return notes + self._notes_on_sigma0()
+        return notes + (self.projection.notes() if self.projection else [])
 
-    def _notes_on_sigma0(self) -> list[str]:
-        notes, asked = [], self.question.sigma0 is not None
-        if self.noise_is_estimated:
-            notes.append("sigma0 was estimated, and the intervals include its error.")
-        if len(self.lengths) > 1 and "sigma0" not in self.specified.model.free:
-            notes.append('With several exposure lengths, sigma0 need not be assumed: use "~ 1".')
-        if asked and self.question.noise_scales(self.sigma0) and not self.scales:
-            notes.append("No range of sigma0 is shown: that needs one length, and sigma0 assumed.")
-        return notes
+    def answer(self) -> Answer:
+        study, question, projection = self.study, self.study.question, self.projection
+        (everyone, *segments), targeting = self.curves.values(), self._targeting()
+        changing = segments_to_change(everyone, segments, targeting)
+        lean = projection.prior_lean if projection else None
+        measurement = study.measurement if len(study.arms) > 1 else None
+        return Answer(
+            model=study.specified.model,
+            labels=study.specified.encoder.labels,
+            everyone=everyone,
+            by=list(question.columns),
+            segments=segments,
+            medoids=self._medoids(),
+            targeting=targeting,
+            sensitivity=projection.sensitivity() if projection else [],
+            prior_lean=lean.variants() if lean else [],
+            experiment=experiment_on_all(everyone, changing),
+            uses_model=projection is not None,
+            randomised=not measurement.assignment.varies_with if measurement else None,
+            current=study.current,
+            n=study.drawn.usable,
+            method=question.method,
+            alpha=question.alpha,
+            cost=question.cost,
+            converged=study.converged,
+            notes=self._notes(),
+            assessment=study.assessment,
+        )
 
-
-def answer(
-    source: Source, model: Model | Estimates, specified: Specified, question: Question
-) -> Answer:
-    device = question.open_device()
-    question = replace(question, by=tuple(dict.fromkeys(map(source.column, question.columns))))
-    population = Population(source, specified.encoder, "ignored", question.columns)
-    uncertainty = Uncertainty.of(model, question.alpha)
-    progress.stage("Trying exposures")
-    study = _Study(question, specified, uncertainty, population, population.sample(), device)
-    curves, names = study.curves(), enumerate(study.segments.names, 1)
-    return Answer(
-        model=specified.model,
-        labels=specified.encoder.labels,
-        everyone=curves.curve(0, "everyone"),
-        by=list(question.columns),
-        segments=[curves.curve(j, name) for j, name in names if curves.sums.weight[j]],
-        medoids=study.medoids(question.medoids) if question.medoids else [],
-        targeting=curves.targeting(),
-        sensitivity=[curves.under_sigma0(scale, study.sigma0) for scale in study.scales],
-        n=study.drawn.usable,
-        method=question.method,
-        alpha=question.alpha,
-        cost=question.cost,
-        converged=isinstance(model, Model) or model.converged,
-        notes=study.notes(),
-    )
+    def _medoids(self) -> list[Curve]:
+        count = self.study.question.medoids
+        return [
+            replace(x, rows=[self._blank | row for row in x.rows], today=self._blank | x.today)
+            for x in (self.projection.medoids(count) if count and self.projection else [])
+        ]

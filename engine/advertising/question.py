@@ -23,7 +23,9 @@ class Question(MethodOptions):
     Parameters
     ----------
     exposure
-        The lengths to try, in seconds. By default the paper's, up to the longest in the data.
+        The lengths to try, in seconds. By default the data's, and the paper's up to their longest.
+    today
+        The length that gains are measured from. By default, each row's own.
     by
         Columns whose values make segments.
     medoids
@@ -39,6 +41,7 @@ class Question(MethodOptions):
     """
 
     exposure: float | Sequence[float] | None = None
+    today: float | None = None
     by: str | Sequence[str] = ()
     medoids: int | None = None
     install: float | str | None = None
@@ -49,7 +52,9 @@ class Question(MethodOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.exposures(1.0):
+        if self.today is not None:
+            require_number("today", self.today, 0)
+        if not self.exposures([1.0]):
             raise ModelError("exposure needs at least one length, in seconds.")
         self.noise_scales(1.0)
         if not all(isinstance(name, str) for name in self.columns):
@@ -71,11 +76,16 @@ class Question(MethodOptions):
     def revenue_columns(self) -> list[str]:
         return [x for x in (self.install, self.payout) if isinstance(x, str)]
 
-    def exposures(self, longest: float) -> list[float]:
-        """By default Table 5's, up to the longest exposure in the data."""
+    @property
+    def goal(self) -> str:
+        """The figure that the best exposure maximises."""
+        return "p_upper" if self.payout is None else "cpm"
+
+    def exposures(self, known: list[float]) -> list[float]:
+        """By default the lengths that are `known` from data, and Table 5's up to their longest."""
         if self.exposure is not None:
             return number_list("exposure", self.exposure, 0)
-        return [*(x for x in PAPER_EXPOSURES if x < longest), longest]
+        return sorted({*(x for x in PAPER_EXPOSURES if x < max(known)), *known})
 
     def noise_scales(self, sigma0: float) -> list[float]:
         """The multiples of the model's sigma0 to show, its own among them. Empty: none."""
@@ -86,7 +96,14 @@ class Question(MethodOptions):
 
     def validate(self, model: Model, optional: bool = False) -> None:
         """Refuse a model with no exposure to change, unless that is optional and not asked for."""
-        asked = (self.exposure, self.medoids, self.payout, self.sigma0, self.columns or None)
+        asked = (
+            self.exposure,
+            self.today,
+            self.medoids,
+            self.payout,
+            self.sigma0,
+            self.columns or None,
+        )
         if not model.two_stage and not (optional and all(x is None for x in asked)):
             raise ModelError(
                 "A counterfactual changes the exposure, and this model is single-stage. "

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from ...data_schema.errors import DataError
-from ...data_schema.formulas.expression import numbers
 from ...data_schema.names import shown
 from ...data_schema.rows import EXPOSURE, UPPER, Floats, Ints, Mask
 from ..data.block import Block
 from ..data.population import Batch, Population
-from ..numerics.arrays import fingerprints
 from ..runtime.device import Device
+from .click_values import Amounts, ByLength, spread_among_copies
+from .impressions import arm_of
+from .measurement import Outcome
 from .question import Question
+from .sampling_error import FOLDS, folds_of
 from .segments import Segments
 
-FOLDS = 5
 _TREES, _LEAF = 60, 50
 """A leaf averages enough clicks for an install rate to be known to about 0.07."""
 _MAX_CLICKS = 50_000
@@ -35,12 +36,13 @@ class Revenue:
     relative_error: float = 0.0
     """The standard error of the mean revenue per click, as a share of that mean."""
     notes: list[str] = field(default_factory=list)
+    by_length: ByLength = field(default_factory=ByLength)
 
     def per_click(self, batch: Batch, segment: Ints, device: Device) -> Floats:
-        """For each row, or one number for all."""
+        """For each row, or one number for all, before any effect of the length."""
         if not self.forests:
             return np.array([self.constant])
-        x, fold = _features(batch.block, segment), _folds(batch.block)
+        x, fold = _features(batch.block, segment), folds_of(batch.block)
         out = np.full(len(x), self.constant)
 
         def predict(k: int) -> None:
@@ -51,22 +53,9 @@ class Revenue:
         return out
 
 
-def _folds(block: Block) -> Ints:
-    """A cluster's rows share a fold."""
-    keys = block.row if block.cluster is None else block.cluster
-    return (fingerprints([keys], len(block)) % np.uint64(FOLDS)).astype(np.int64)
-
-
 def _features(block: Block, segment: Ints) -> Floats:
-    """A click's worth is taken not to depend on the exposure."""
+    """The exposure is not among them: forests would blur its effect, which `ByLength` holds."""
     return np.vstack([*block.design.columns(without=EXPOSURE), segment]).T.astype(np.float32)
-
-
-def _amounts(clicks: Batch, name: str, most: float, rule: str) -> Floats:
-    values = numbers(clicks.table, name)
-    if (wrong := (values < 0) | (values > most)).any():
-        raise DataError(f"Column {shown(name)} must hold {rule}, not {values[wrong][0]:g}.")
-    return values
 
 
 def _cross_fit(x: Floats, y: Floats, weight: Floats, fold: Ints, device: Device) -> list[Any]:
@@ -87,7 +76,11 @@ def _relative_variance(y: Floats, weight: Floats, count: Floats, share: bool) ->
 
 
 def learn_revenue(
-    question: Question, population: Population, segments: Segments, device: Device
+    question: Question,
+    population: Population,
+    segments: Segments,
+    lengths: list[float],
+    device: Device,
 ) -> Revenue:
     """Each of `install` and `payout` is a number, or a column to learn from the clicks."""
     install, payout, columns = question.install, question.payout, question.revenue_columns
@@ -95,17 +88,16 @@ def learn_revenue(
     if not columns:
         return Revenue(constant)
     clickers = replace(population, outcome="required", extra=(*population.extra, *columns))
-    drawn = clickers.sample(lambda block: block.choice == UPPER, _MAX_CLICKS)
+    drawn = clickers.sample(lambda batch: batch.block.choice == UPPER, _MAX_CLICKS)
     clicks, block = drawn.batch, drawn.batch.block
-    targets, weight = [], block.row_weight
+    amounts, targets, weight = Amounts.of(question, clicks.table), [], block.row_weight
     if isinstance(install, str):
-        installs = _amounts(clicks, install, 1, "0 or 1, or a share between them")
-        targets.append((install, installs, weight, True))
-        weight = weight * np.nan_to_num(installs)
+        targets.append((install, amounts.install, weight, True))
+        weight = weight * np.nan_to_num(amounts.install)
     if isinstance(payout, str):
-        paid = _amounts(clicks, payout, 1e30, "finite amounts of 0 or more")
-        targets.append((payout, paid, weight, False))
-    x, fold = _features(block, segments.of(clicks)), _folds(block)
+        targets.append((payout, amounts.payout, weight, False))
+    segment = segments.of(clicks)
+    x, fold = _features(block, segment), folds_of(block)
     forests, variance, used = [], 0.0, []
     for name, y, weight, share in targets:
         known: Mask = ~np.isnan(y) & (weight > 0)
@@ -119,4 +111,24 @@ def learn_revenue(
         used.append(f"{name} from {known.sum():,} rows")
     sampled = "" if drawn.whole else f", in a random sample of the {drawn.usable:,} clicks"
     note = f"Random forests, cross-fitted in {FOLDS} folds, learned {' and '.join(used)}{sampled}."
-    return Revenue(constant, forests, variance**0.5, [note])
+    revenue = Revenue(constant, forests, variance**0.5, [note])
+    if len(lengths) < 2:
+        return revenue
+    exposure = block.design[EXPOSURE][0]
+    amounts = amounts.completed(block.row_weight, arm_of(exposure, lengths))
+    spread = spread_among_copies(amounts, question, block.count)
+    earned = Outcome(amounts.install * amounts.payout, spread)
+    usual = revenue.per_click(clicks, segment, device)
+    return _varying(revenue, ByLength.of(block, exposure, lengths, earned, usual))
+
+
+def _varying(revenue: Revenue, by_length: ByLength) -> Revenue:
+    if not by_length.lengths:
+        return revenue
+    pairs = zip(by_length.factors, by_length.lengths, strict=True)
+    factors = ", ".join(f"{factor:.2f} at {length:g} s" for factor, length in pairs)
+    note = (
+        f"A click's worth varies with the length. As a multiple of the usual, it is {factors}. "
+        "It is taken to be linear between those, and level beyond them."
+    )
+    return replace(revenue, notes=[*revenue.notes, note], by_length=by_length)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data_schema.errors import ModelError
 from ...data_schema.io.columns import Column, Columns, as_number, is_number
-from ...data_schema.names import label_key
+from ...data_schema.names import MISSING_LEVEL, label_key
 from ...data_schema.rows import Floats, Ints
 from ..data.population import Batch
 from ..numerics.arrays import compact, generator, quantiles, spread_evenly, standardised
@@ -16,7 +16,7 @@ from ..numerics.arrays import compact, generator, quantiles, spread_evenly, stan
 MAX_SEGMENTS = 100
 _MAX_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
 _CLUSTERED_USERS = 10_000
-MISSING, OTHER = "(missing)", "(other)"
+OTHER = "(other)"
 
 Key = tuple[str, ...]
 
@@ -78,10 +78,10 @@ def _cuts(column: Column, weight: Floats) -> Floats | None:
 
 def _levels(column: Column, cuts: Floats | None) -> tuple[np.ndarray, list[str]]:
     if cuts is None:
-        return column.codes, [label or MISSING for label in column.labels]
+        return column.codes, [label or MISSING_LEVEL for label in column.labels]
     edges = [f"{edge:.15g}" for edge in cuts]
     inner = [f"over {low} to {high}" for low, high in pairwise(edges)]
-    labels = [f"up to {edges[0]}", *inner, f"over {edges[-1]}", MISSING]
+    labels = [f"up to {edges[0]}", *inner, f"over {edges[-1]}", MISSING_LEVEL]
     return np.where(column.missing, len(labels) - 1, np.searchsorted(cuts, column.numbers)), labels
 
 

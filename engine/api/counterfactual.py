@@ -10,12 +10,14 @@ import pyarrow as pa
 from ...data_schema.errors import DataError
 from ...data_schema.io.output import PathLike, json_text, write_json_or_table
 from ..advertising.answer import Answer
-from ..advertising.counterfactual import answer
+from ..advertising.counterfactual import Adviser
 from ..advertising.question import Question
+from ..advertising.study import Study
 from ..numerics.arithmetic import computing
 from ..prediction.holdout import Record
+from ..reporting.advice_tables import advice_text
 from ..reporting.provenance import provenance
-from ..reporting.recommendation import Advice
+from ..runtime import progress
 from .inputs import ModelLike, adequacy_on, as_model, open_model, specify
 from .signatures import takes
 
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAVED = (
-    *("rows", "today", "goal", "best", "targeting", "sensitivity", "by"),
+    *("evidence", "rows", "today", "goal", "best", "experiment", "targeting"),
+    *("sensitivity", "prior_lean", "uses_model", "randomised", "by"),
     *("n", "method", "alpha", "cost", "converged", "adequacy", "notes"),
 )
 
@@ -44,7 +47,7 @@ class Counterfactual(Answer):
 
     def summary(self) -> str:
         """The text that the command prints."""
-        return Advice(self).text()
+        return advice_text(self)
 
     def table(self) -> pa.Table:
         """A row for each exposure: of everyone, and then of each segment and medoid."""
@@ -80,13 +83,16 @@ class Counterfactual(Answer):
 
 @takes(Question)
 def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactual:
-    """Click rates, response times and revenue at other exposures, with intervals.
+    """Click rates, response times and revenue at other exposures, and which one to use.
+
+    The advice is measured where the data holds several lengths, and else projected by the model.
+    Where a fit is poor and nothing is measured, it is withheld, and `best` is None.
 
     Parameters
     ----------
     data
-        A path or a table, with the users' covariates. It needs no choices or times. With None, a
-        model that has covariates takes those of the example campaign.
+        A path or a table, with the users' covariates. Without choices, nothing is measured. With
+        None, a model that has covariates takes those of the example campaign.
     model
         A fit of a two-stage model, or such a model with a value for every parameter.
     **options
@@ -97,15 +103,24 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     >>> [round(100 * row["p_upper"], 2) for row in result.rows]
     [3.37, 2.73]
     """
-    opened, question = open_model(model), Question(**options)
+    study = open_study(data, model, Question(**options))
+    progress.stage("Trying exposures")
+    with computing():
+        return with_provenance(Adviser(study).answer(), study, data)
+
+
+def open_study(data: Any, model: ModelLike, question: Question) -> Study:
+    opened = open_model(model)
     question.validate(as_model(opened))
     source, specified = specify(data, opened)
-    alike = data is None and not specified.model.has_covariates
+    alike = not specified.model.has_covariates
     if data is None and (question.revenue_columns or (alike and question.columns)):
         raise DataError("Columns are named for segments or revenue, so give the data.")
     assessment = adequacy_on(None if data is None else source, opened, question.open_device())
-    with computing():
-        found = answer(source, opened, specified, question)
-    notes = [*provenance(opened, data is None and not alike), *found.notes]
-    found = replace(found, n=None if alike else found.n, notes=notes, assessment=assessment)
-    return Counterfactual(**vars(found))
+    return Study.of(source, opened, specified, question, assessment)
+
+
+def with_provenance(found: Answer, study: Study, data: Any) -> Counterfactual:
+    alike = data is None and not study.specified.model.has_covariates
+    notes = [*provenance(study.model, data is None and not alike), *found.notes]
+    return Counterfactual(**vars(replace(found, n=None if alike else found.n, notes=notes)))

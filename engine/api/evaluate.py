@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,11 @@ from ...data_schema.spec.model import Model
 from ..data.population import Drawn, Population
 from ..likelihood.specified import Specified
 from ..numerics.arithmetic import computing
-from ..prediction.holdout import HeldOutScores, held_out
+from ..prediction.holdout import HeldOutScores, HoldOut, held_out
 from ..reporting.fit_checks import prediction_table, prediction_verdict
 from ..reporting.formatting import wrapped
 from ..reporting.provenance import provenance
 from ..runtime import progress
-from ..runtime.options import DeviceOptions
 from .inputs import ModelLike, open_model, specify_observed
 from .results import Fit
 from .signatures import takes
@@ -60,21 +58,19 @@ class Evaluation(HeldOutScores):
         return calibration_plot(self)
 
 
-def observed_rows(data: Any, model: Model | Fit) -> tuple[Specified, Drawn]:
+def observed_rows(data: Any, model: Model | Fit, *extra: str) -> tuple[Specified, Drawn]:
     """A bounded sample of rows with outcomes. Without data, the example campaign's."""
     if data is None and isinstance(model, Fit) and not model.record.simulated_example:
         raise DataError("This sets the fit beside observed choices and times, so give the data.")
     source, specified = specify_observed(source_or_example(data), model)
-    return specified, Population(source, specified.encoder, "required").sample()
+    return specified, Population(source, specified.encoder, "required", extra).sample()
 
 
-@takes(DeviceOptions)
-def evaluate(
-    data: Any, model: ModelLike, *, after: float | Sequence[float] | None = None, **options: Any
-) -> Evaluation:
+@takes(HoldOut)
+def evaluate(data: Any, model: ModelLike, **options: Any) -> Evaluation:
     """Refit on half of the rows, and score the chances of the upper choice on the other half.
 
-    A logit on the same covariates and exposure, fitted to the same half, is scored alike.
+    A logit and boosted trees, with the same covariates, exposure and rows, are scored alike.
 
     Parameters
     ----------
@@ -82,8 +78,6 @@ def evaluate(
         A path or a table, with choices and times.
     model
         A fit, or a model with a value for every parameter, which is then scored as it stands.
-    after
-        Score those who have not acted by these times. By default, 0 and the quartiles.
     **options
 
     Examples
@@ -91,9 +85,10 @@ def evaluate(
     >>> sorted(ddm.evaluate(data, fit).calibration)
     ['logit', 'model']
     """
-    opened, device = open_model(model), DeviceOptions(**options).open_device()
+    opened, chosen = open_model(model), HoldOut(**options)
     progress.stage("Predicting held-out rows")
     with computing():
-        scores = held_out(opened, *observed_rows(data, opened), device, after)
+        rows = observed_rows(data, opened, *filter(None, [chosen.split]))
+        scores = held_out(opened, *rows, chosen)
     notes = [*provenance(opened, data is None), *scores.notes]
     return Evaluation(**vars(replace(scores, notes=notes)))

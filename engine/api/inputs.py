@@ -77,7 +77,8 @@ def adequacy_on(data: Any, model: Model | Fit, device: Device) -> Adequacy:
     if data is None or not has_outcomes(as_model(model), (source := open_source(data)).names):
         return saved
     with computing():
-        found = assess(*specify_observed(source, model), device)
+        source, specified = specify_observed(source, model)
+        found = assess(source, specified.for_new_rows(), device)
     return saved if found == UNCHECKED else found
 
 

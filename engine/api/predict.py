@@ -1,5 +1,6 @@
 """`predict` and `log_likelihood`: one output row for each input row, in order."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,37 +11,50 @@ import pyarrow as pa
 
 from ...data_schema.checks import require_number
 from ...data_schema.encoding.screening import has_outcomes
-from ...data_schema.errors import DataError
+from ...data_schema.errors import DataError, ModelError
+from ...data_schema.io.sources import Source
+from ...data_schema.names import by_reason
 from ...data_schema.rows import UNOBSERVED, Floats, Rows
+from ...data_schema.spec.model import Model
 from ..data.block import Block
 from ..likelihood.histograms import Bins, Simulation
 from ..likelihood.options import OWN_PATHS, MethodOptions
 from ..likelihood.own_paths import own_paths_loglik
 from ..likelihood.simulated import Smoothed
-from ..likelihood.specified import Specified
+from ..likelihood.specified import Specified, without_exposure_column
 from ..model.workspace import Workspace
 from ..numerics.arithmetic import computing
 from ..prediction.expected import Forecast, forecast, simulated_times
 from ..runtime import progress
 from ..runtime.device import Device
-from .inputs import ModelLike, specify_observed
+from .inputs import ModelLike, as_model, open_model, specify, specify_observed
 from .signatures import takes
 
 
+def _at_exposure(data: Any, model: ModelLike, exposure: float) -> tuple[Source, Specified]:
+    require_number("exposure", exposure, 0)
+    if not as_model(opened := open_model(model)).two_stage:
+        raise ModelError("exposure changes the first stage, and this model is single-stage.")
+    source, specified = specify(
+        data, without_exposure_column(opened) if isinstance(opened, Model) else opened
+    )
+    return source, specified.at_exposure(float(exposure))
+
+
 def _batches(
-    data: Any, model: ModelLike, after: float | None, options: MethodOptions
+    source: Source, specified: Specified, after: float | None, options: MethodOptions
 ) -> Iterator[pa.Table]:
-    """With `after` None, only the log-likelihoods."""
-    device = options.open_device()
-    source, specified = specify_observed(data, model)
+    """With `after` None, only the log-likelihoods. Outcomes are not those of another exposure."""
+    device, as_served = options.open_device(), specified.exposure is None
     encoder, names = specified.encoder, [] if after is None else list(Forecast._fields)
     if names and not specified.model.deadline:
         names.remove("p_undecided")
-    if after is None or has_outcomes(specified.model, source.names):
+    if after is None or (as_served and has_outcomes(specified.model, source.names)):
         names.append("log_likelihood")
     progress.stage("Predicting")
-    done = 0
-    for rows in encoder.read(source, "optional", encoder.batch_rows):
+    done, left_out = 0, Counter[str]()
+    for rows in encoder.read(source, "optional" if as_served else "served", encoder.batch_rows):
+        left_out.update(rows.left_out)
         columns = {name: np.full(len(rows.keep), np.nan) for name in names}
         if len(rows.choice):
             with computing(), progress.part(0.0):
@@ -54,6 +68,8 @@ def _batches(
         yield pa.table({name: pa.array(x, from_pandas=True) for name, x in columns.items()})
     if not done:
         raise DataError("There are no rows to predict: the data is empty.")
+    if left_out and encoder.skips_unseen:
+        progress.notice(f"Rows that have no prediction: {by_reason(left_out)}.")
 
 
 class _Batch:
@@ -98,13 +114,18 @@ class _Batch:
 
 @takes(MethodOptions)
 def predict_batches(
-    data: Any, model: ModelLike, *, after: float = 0.0, **options: Any
+    data: Any,
+    model: ModelLike,
+    *,
+    after: float = 0.0,
+    exposure: float | None = None,
+    **options: Any,
 ) -> Iterator[pa.Table]:
     """`predict`, a table at a time, in memory that does not grow with the rows.
 
     Parameters
     ----------
-    data, model, after
+    data, model, after, exposure
         As for `predict`.
     **options
 
@@ -114,14 +135,25 @@ def predict_batches(
     5000
     """
     require_number("after", after, 0)
-    return _batches(data, model, after, MethodOptions(**options))
+    chosen = MethodOptions(**options)
+    source, specified = (
+        specify_observed(data, model) if exposure is None else _at_exposure(data, model, exposure)
+    )
+    return _batches(source, specified.for_new_rows(), after, chosen)
 
 
 @takes(MethodOptions)
-def predict(data: Any, model: ModelLike, *, after: float = 0.0, **options: Any) -> pa.Table:
+def predict(
+    data: Any,
+    model: ModelLike,
+    *,
+    after: float = 0.0,
+    exposure: float | None = None,
+    **options: Any,
+) -> pa.Table:
     """Each row's chance of the upper choice, mean time of each choice, and log-likelihood.
 
-    Rows keep their order, and one that is left out gets nulls.
+    Rows keep their order. One that is left out, as for a missing value or a new level, gets nulls.
 
     Parameters
     ----------
@@ -131,6 +163,8 @@ def predict(data: Any, model: ModelLike, *, after: float = 0.0, **options: Any) 
         A fit, or a model with a value for every parameter.
     after
         Predict for those who have not acted after this many seconds.
+    exposure
+        Predict as if every row had this one, in seconds.
     **options
 
     Examples
@@ -139,7 +173,7 @@ def predict(data: Any, model: ModelLike, *, after: float = 0.0, **options: Any) 
     >>> round(table["p_upper"][0].as_py(), 4)
     0.8808
     """
-    return pa.concat_tables(predict_batches(data, model, after=after, **options))
+    return pa.concat_tables(predict_batches(data, model, after=after, exposure=exposure, **options))
 
 
 @takes(MethodOptions)
@@ -162,5 +196,6 @@ def log_likelihood(data: Any, model: ModelLike, **options: Any) -> Floats:
     >>> ddm.log_likelihood(rows, ddm.Model(mu1=1, bound=1)).round(3)
     array([-0.63, -2.63])
     """
-    tables = _batches(data, model, None, MethodOptions(**options))
+    chosen = MethodOptions(**options)
+    tables = _batches(*specify_observed(data, model), None, chosen)
     return np.concatenate([table[0].to_numpy() for table in tables])

@@ -9,7 +9,7 @@ from ...data_schema.io.sources import open_source
 from ..advertising.question import Question
 from ..numerics.arithmetic import computing
 from ..prediction.goodness_of_fit import Checks
-from ..prediction.holdout import held_out
+from ..prediction.holdout import HoldOut, held_out
 from ..reporting.findings import Findings
 from ..reporting.formatting import Words
 from ..reporting.provenance import provenance
@@ -81,7 +81,8 @@ def report(data: Any, model: ModelLike, out: PathLike | None = None, **options: 
         size = f"{len(drawn.batch.block):,} of the {drawn.usable:,} rows"
         notes = [] if drawn.whole else [f"The checks of fit use a random sample of {size}."]
         try:
-            evaluation = Evaluation(**vars(held_out(opened, specified, drawn, checks.device)))
+            quick = HoldOut(trees=False, device=question.device, threads=question.threads)
+            evaluation = Evaluation(**vars(held_out(opened, specified, drawn, quick)))
         except DDMError as error:  # The rest of the page stands without it.
             evaluation = None
             notes.append(f"There are no held-out scores. {error}")

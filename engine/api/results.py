@@ -6,15 +6,16 @@ only when they are called.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...data_schema.fit_file import read_fit
 from ...data_schema.io.output import PathLike, check_output, json_text, write_text
+from ..advertising.plan import PlanOptions
 from ..advertising.question import Question
 from ..estimation.estimates import Estimates
 from ..likelihood.options import MethodOptions
+from ..prediction.holdout import HoldOut
 from ..reporting.fit_summary import fit_summary
 from ..runtime.options import DeviceOptions
 from .signatures import takes
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
     from .counterfactual import Counterfactual
     from .evaluate import Evaluation
+    from .plan import Plan
+    from .policy import Policy
     from .report import Report
 
 
@@ -64,7 +67,9 @@ class Fit(Estimates):
         write_text(check_output(path, (), (".json",)), self.to_json())
 
     @takes(MethodOptions)
-    def predict(self, data: Any, *, after: float = 0.0, **options: Any) -> pa.Table:
+    def predict(
+        self, data: Any, *, after: float = 0.0, exposure: float | None = None, **options: Any
+    ) -> pa.Table:
         """Each row's chance of the upper choice, mean times and log-likelihood, by this fit.
 
         Parameters
@@ -73,6 +78,8 @@ class Fit(Estimates):
             A path or a table, with the model's covariates.
         after
             Predict for those who have not acted after this many seconds.
+        exposure
+            Predict as if every row had this one, in seconds.
         **options
 
         Examples
@@ -82,7 +89,7 @@ class Fit(Estimates):
         """
         from .predict import predict
 
-        return predict(data, self, after=after, **options)
+        return predict(data, self, after=after, exposure=exposure, **options)
 
     @takes(DeviceOptions)
     def simulate(
@@ -128,18 +135,52 @@ class Fit(Estimates):
 
         return counterfactual(data, self, **options)
 
-    @takes(DeviceOptions)
-    def evaluate(
-        self, data: Any = None, *, after: float | Sequence[float] | None = None, **options: Any
-    ) -> Evaluation:
-        """Held-out log-loss and calibration, beside a logit's (docs/report.md).
+    @takes(PlanOptions)
+    def plan(self, data: Any = None, **options: Any) -> Plan:
+        """The experiment that would test this fit's projection (docs/experiments.md).
+
+        Parameters
+        ----------
+        data
+            A path or a table, with the model's covariates if it has any.
+        **options
+
+        Examples
+        --------
+        >>> fit.plan(data, exposure=[0, 30], lift=0.2).arms
+        [0.0, 30.0]
+        """
+        from .plan import plan
+
+        return plan(data, self, **options)
+
+    @takes(Question)
+    def policy(self, data: Any = None, **options: Any) -> Policy:
+        """A length for each user, and a short rule (docs/experiments.md).
+
+        Parameters
+        ----------
+        data
+            A path or a table, with the model's covariates if it has any.
+        **options
+
+        Examples
+        --------
+        >>> fit.policy(data, exposure=[0, 30]).converged
+        True
+        """
+        from .policy import policy
+
+        return policy(data, self, **options)
+
+    @takes(HoldOut)
+    def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
+        """Held-out log-loss and calibration, beside a logit's and trees' (docs/report.md).
 
         Parameters
         ----------
         data
             A path or a table, with choices and times.
-        after
-            Score those who have not acted by these times. By default, 0 and the quartiles.
         **options
 
         Examples
@@ -149,7 +190,7 @@ class Fit(Estimates):
         """
         from .evaluate import evaluate
 
-        return evaluate(data, self, after=after, **options)
+        return evaluate(data, self, **options)
 
     @takes(Question)
     def report(self, data: Any = None, out: PathLike | None = None, **options: Any) -> Report:

@@ -75,24 +75,24 @@ class Population:
                 yield Batch(rows_of(table, rows.keep), Block.of(rows, step, done))
             done += len(rows.keep)
 
-    def sample(self, wanted: Callable[[Block], Mask] | None = None, most: float = np.inf) -> Drawn:
-        """A uniform sample of one batch's size at most. It is the same in every run.
+    def sample(self, wanted: Callable[[Batch], Mask] | None = None, most: int = 0) -> Drawn:
+        """A uniform sample of `most` rows at most, or one batch's. It is the same in every run.
 
         Each row gets a random key, and the rows with the smallest keys so far are kept.
         """
-        size, random = int(min(self.encoder.batch_rows, most)), generator("sample")
+        size, random = most or self.encoder.batch_rows, generator("sample")
         left_out: Counter[str] = Counter()
         held: list[Batch] = []
         keys, usable, threshold = np.zeros(0), 0, 1.0
         for batch in self.batches(left_out):
-            batch = batch.filter(wanted(batch.block)) if wanted else batch
+            batch = batch.filter(wanted(batch)) if wanted else batch
             fresh, usable = random.random(len(batch.block)), usable + len(batch.block)
             held.append(batch.filter(fresh < threshold))
             keys = np.concatenate([keys, fresh[fresh < threshold]])
             if len(keys) > size:
                 threshold = np.partition(keys, size)[size]
                 held, keys = [Batch.join(held).filter(keys < threshold)], keys[keys < threshold]
-        if not usable:
+        if not held:
             raise no_usable_rows(left_out)
         return Drawn(Batch.join(held), usable, dict(left_out))
 

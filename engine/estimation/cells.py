@@ -18,7 +18,7 @@ from ...data_schema.encoding.survey import covariate_columns
 from ...data_schema.io.columns import Column, Columns, is_number, is_text
 from ...data_schema.io.frames import as_table
 from ...data_schema.io.sources import Source
-from ...data_schema.names import fold
+from ...data_schema.names import MISSING_LEVEL, fold
 from ...data_schema.rows import UNDECIDED, UPPER, Ints
 from ...data_schema.spec.model import Model
 from ..data.block import Block
@@ -77,7 +77,7 @@ def _levels(values: pa.ChunkedArray, most: int) -> tuple[Ints, list[str]] | None
 
 def _label(value: object) -> str:
     if value is None or (isinstance(value, float) and np.isnan(value)):
-        return "(missing)"
+        return MISSING_LEVEL
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 

@@ -24,7 +24,8 @@ from ...data_schema.fit_file import (
     Status,
 )
 from ...data_schema.io.sources import Source
-from ...data_schema.rows import Floats
+from ...data_schema.limits import MAX_ARMS
+from ...data_schema.rows import EXPOSURE, Covariates, Floats
 from ...data_schema.spec.model import Model, within
 from ..data.oversample import SamplePlan, gather_sample
 from ..data.reader import BlockReader
@@ -128,7 +129,14 @@ def fit_rows(
         median_time=problem.typical_time,
         contaminants=contamination,
         adequacy=adequacy,
+        exposures=_exposures(problem.data.pilot.design),
     )
+
+
+def _exposures(design: Covariates) -> list[float]:
+    """The values of a column of exposures or, if they are many, their ends."""
+    lengths = np.unique(design.get(EXPOSURE, []))
+    return list(map(float, lengths if len(lengths) <= MAX_ARMS else lengths[[0, -1]]))
 
 
 def _amendments(written: Model, model: Model) -> list[Note]:

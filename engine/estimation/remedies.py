@@ -22,7 +22,9 @@ def remedy(miss: Miss, model: Model, covariates: list[str]) -> str:
     if len(miss.cell) > 1:
         return f"Let the terms of {parameters} interact, as in ~ {' * '.join(miss.cell)}."
     if column and isinstance(model.exposure, str) and matches(model.exposure, [column]):
-        return 'Estimate sigma0 with "~ 1", or let mu1 depend on the exposure.'
+        if "sigma0" not in model.free:
+            return 'Estimate sigma0 with "~ 1".'
+        return "Lengths differ in a way that the model lacks. counterfactual still measures them."
     lacking = [name for name in _USUALLY_LACKING if not model.uses(name)][:_SUGGESTED]
     more = " or ".join(f'{name} = "~ 1"' for name in lacking) or "more covariates"
     if column:

@@ -1,6 +1,6 @@
 """A model with a value for every parameter: published, chosen or fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -27,6 +27,8 @@ class Specified:
     """Of `beta`. None where nothing was estimated, or the fit's errors cannot be trusted."""
     latest: float | None = None
     """The latest time that was fitted."""
+    exposure: float | None = None
+    """If given, every row has this one."""
 
     @classmethod
     def fixed(cls, model: Model, source: Source) -> Self:
@@ -53,4 +55,19 @@ class Specified:
         return observation_of(self.model, self.latest)
 
     def values(self, design: Covariates, slopes: bool = False) -> ParameterValues:
-        return self.predictor.values(design, self.beta, slopes)
+        values = self.predictor.values(design, self.beta, slopes)
+        return values if self.exposure is None else values.at_exposure(self.exposure)
+
+    def for_new_rows(self) -> Self:
+        """For rows that may hold a level which the fitted ones did not. Those are left out."""
+        return replace(self, encoder=replace(self.encoder, skips_unseen=True))
+
+    def at_exposure(self, seconds: float) -> Self:
+        """For rows that all get this exposure, and so need no column of them."""
+        encoder = replace(self.encoder, model=without_exposure_column(self.model))
+        return replace(self, encoder=encoder, exposure=seconds)
+
+
+def without_exposure_column(model: Model) -> Model:
+    """A number stands in for the column. It is not 0, which would remove the first stage."""
+    return model.replace(exposure=1.0) if isinstance(model.exposure, str) else model

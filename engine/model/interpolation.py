@@ -31,7 +31,7 @@ Tabulate = Callable[[ParameterValues, Ints, Asked], Floats]
 
 `asked` holds each row's pattern and place among the cells, or None if the values form a lattice.
 """
-_Spans = dict[str, tuple[float, float]]
+Spans = dict[str, tuple[float, float]]
 _Cut = tuple[str, float]
 """A predictor, and the value at which patterns are parted along it."""
 
@@ -133,7 +133,7 @@ class Lattice:
                 known[widest] = max(known[widest] - 3, 4)  # So that the whole box is tried again.
             if cut is not None:
                 return self._split(table, values, request, box, cut)
-            found = table(_points(values, spans, degrees), used, None)
+            found = table(lattice_points(values, spans, degrees), used, None)
             found = found.reshape(len(found), *degrees, *_inner(request), len(used))
             if not np.isfinite(found).all():
                 return self._direct(table, values, request)
@@ -191,7 +191,7 @@ class Lattice:
         return self._evaluate(chebyshev.coefficients(by_node), kept, request.place[None], place)
 
 
-def _spans(values: ParameterValues) -> tuple[ParameterValues, _Spans]:
+def _spans(values: ParameterValues) -> tuple[ParameterValues, Spans]:
     """The values with each constant predictor as one number, and the range of each other one."""
     ends = {k: (float(x.min()), float(x.max())) for k, x in values.predictors.items() if len(x) > 1}
     if not np.isfinite(list(ends.values())).all():
@@ -232,7 +232,7 @@ def _gather(parts: list[tuple[Ints, Floats]], n: int) -> Floats:
     return out
 
 
-def _natural_cut(values: ParameterValues, spans: _Spans) -> _Cut | None:
+def _natural_cut(values: ParameterValues, spans: Spans) -> _Cut | None:
     """A place to part the patterns: between a predictor's few values, or before its outliers."""
     for name, (low, high) in spans.items():
         sample = np.sort(values.predictors[name][every_nth(values.n, 512)])
@@ -247,14 +247,14 @@ def _natural_cut(values: ParameterValues, spans: _Spans) -> _Cut | None:
     return None
 
 
-def _points(values: ParameterValues, spans: _Spans, degrees: list[int]) -> ParameterValues:
+def lattice_points(values: ParameterValues, spans: Spans, degrees: list[int]) -> ParameterValues:
     sized = zip(spans.values(), degrees, strict=True)
     axes = [(low + high) / 2 + (high - low) / 2 * chebyshev.nodes(n) for (low, high), n in sized]
     grid = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
     return values.changed(dict(zip(spans, grid, strict=True)), math.prod(degrees))
 
 
-def _places(values: ParameterValues, spans: _Spans, request: Request) -> Floats:
+def _places(values: ParameterValues, spans: Spans, request: Request) -> Floats:
     """Each row's place in [-1, 1] on each axis."""
     x = np.empty((len(spans) + len(_inner(request)), len(request.cell)))
     for row, (name, (low, high)) in zip(x, spans.items(), strict=False):

@@ -66,6 +66,9 @@ class ParameterValues:
     def changed(self, predictors: dict[str, Floats], n: int | None = None) -> ParameterValues:
         return ParameterValues(self.predictors | predictors, n or self.n, self.free)
 
+    def at_exposure(self, seconds: float) -> ParameterValues:
+        return self.changed({EXPOSURE: np.array([seconds])})
+
     def without(self, owner: Owner) -> ParameterValues:
         """What a wrapper hands on, so that its own parameters cost nothing further in."""
         names = owned_by(owner)

@@ -13,7 +13,7 @@ from ..numerics.autodiff import Dual
 
 Scale = Literal["identity", "log", "logit"]
 NOISE = "noise"
-"""The slope by a standard normal error that is independent of the fit's."""
+"""A slope whose name starts so is by a standard normal error, independent of all others."""
 _NEGLIGIBLE = 0.01
 """An estimate that has no standard error may move a figure by this share of that figure's."""
 
@@ -34,10 +34,8 @@ class Uncertainty:
         if not isinstance(model, Estimates):
             note = "The model's values are given, not estimated, so there are no intervals."
             return cls([], none, none, reach, [note])
-        if (covariance := model.specified.covariance) is None:
-            note = "The fit did not converge, so there are no intervals. Do not act on it."
-            return cls([], none, none, reach, [note])
-        estimates = model.record.estimates
+        estimates, covariance = model.record.estimates, model.specified.covariance
+        assert covariance is not None, "Nothing is projected from a fit that did not converge."
         unsure = {name: estimate.se is None for name, estimate in estimates.items()}
         doubt = np.array([*unsure.values()]) * np.maximum(abs(model.specified.beta), 1)
         named = ", ".join(name for name in unsure if unsure[name])
@@ -51,7 +49,8 @@ class Uncertainty:
         slopes = np.moveaxis(ad.channels(x, self.names)[1:], 0, -1)
         variance = np.maximum((slopes @ self.covariance * slopes).sum(-1), 0)
         doubtful = abs(slopes) @ self.doubt > _NEGLIGIBLE * np.sqrt(variance)
-        return np.where(doubtful, np.nan, np.sqrt(variance + x.slopes.get(NOISE, 0.0) ** 2))
+        noise = sum(slope**2 for name, slope in x.slopes.items() if name.startswith(NOISE))
+        return np.where(doubtful, np.nan, np.sqrt(variance + noise))
 
     def interval(self, x: Dual, scale: Scale = "identity") -> tuple[Floats, Floats]:
         """Symmetric on the given scale, so that a rate or a time stays within its range."""

@@ -1,4 +1,8 @@
-"""The look that all figures share. Margins are fixed, since a layout engine draws twice."""
+"""The look that all figures share. Margins are fixed, since a layout engine draws twice.
+
+A figure is a row of panels. Each is whole in itself and narrow enough for a phone, so that a page
+can set them side by side or one above the other.
+"""
 
 import io
 import warnings
@@ -13,8 +17,10 @@ from matplotlib.figure import Figure
 from .formatting import printable
 
 BLUE, ORANGE, GREEN, GREY, INK = "#1f6fb2", "#d9661f", "#2a8c5e", "#8b949e", "#24292f"
-_WIDTH = 9.0  # Inches, as are the margins.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _GAP = 0.72, 0.15, 0.38, 0.56, 0.8
+_WIDTH, _HEIGHT = 4.4, 3.1  # Of a panel. In inches, as are the margins.
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_LINE = 0.72, 0.15, 0.38, 0.56, 0.2
+_LEGEND_COLUMNS = 2
+_POINTS_PER_INCH = 72
 _STYLE: dict[Any, Any] = {
     **{"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False},
     **{"font.size": 10, "axes.titlesize": 10.5, "axes.titlelocation": "left", "axes.titley": 1.02},
@@ -35,23 +41,28 @@ def label(text: str, most: int = 48) -> str:
 
 
 @contextmanager
-def canvas(
-    panels: int = 1, height: float = 3.2, legend: float = 0.0
-) -> Iterator[tuple[Figure, list[Axes]]]:
-    """Panels side by side, with `legend` inches free on their right."""
+def canvas(panels: int = 1, entries: int = 0) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Panels side by side, with room below for a legend of so many entries."""
+    bottom = _BOTTOM + _LEGEND_LINE * -(-entries // _LEGEND_COLUMNS) + 0.1 * bool(entries)
+    width, height = _WIDTH * panels, _HEIGHT + bottom - _BOTTOM
     with mpl.rc_context(_STYLE):
-        figure = Figure((_WIDTH, height))
-        width = (_WIDTH - _LEFT - _RIGHT - legend - _GAP * (panels - 1)) / panels
-        bottom, tall = _BOTTOM / height, 1 - (_TOP + _BOTTOM) / height
-        lefts = (_LEFT + j * (width + _GAP) for j in range(panels))
-        axes = [figure.add_axes((left / _WIDTH, bottom, width / _WIDTH, tall)) for left in lefts]
+        figure = Figure((width, height))
+        size = (_WIDTH - _LEFT - _RIGHT) / width, 1 - (_TOP + bottom) / height
+        lefts = ((_LEFT + j * _WIDTH) / width for j in range(panels))
+        axes = [figure.add_axes((left, bottom / height, *size)) for left in lefts]
         for each in axes:
             each.locator_params(nbins=6)
         yield figure, axes
 
 
-def svg(figure: Figure) -> str:
-    """An element for a page. Its text stays text, which the browser sets."""
+def legend_below(axes: Axes) -> None:
+    inner_width, inner_height = _WIDTH - _LEFT - _RIGHT, _HEIGHT - _TOP - _BOTTOM
+    corner = -(_LEFT - 0.2) / inner_width, -(_BOTTOM - 0.08) / inner_height
+    axes.legend(loc="upper left", bbox_to_anchor=corner, ncols=_LEGEND_COLUMNS, columnspacing=1)
+
+
+def svg_panels(figure: Figure, name: str) -> str:
+    """Elements for a page: the drawing once, and a view of each panel. Text stays text."""
     out = io.StringIO()
     style: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "ddm-engine"}
     with mpl.rc_context(_STYLE | style), warnings.catch_warnings():
@@ -59,4 +70,11 @@ def svg(figure: Figure) -> str:
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(out, format="svg", metadata=blank)
     text = out.getvalue()
-    return text[text.index("<svg") :]
+    drawing = text[text.index(">", text.index("<svg")) + 1 : text.rindex("</svg>")]
+    width, height = _WIDTH * _POINTS_PER_INCH, figure.get_figheight() * _POINTS_PER_INCH
+    parts = [f'<g id="{name}-drawing">{drawing}</g>']
+    parts += [f'<use href="#{name}-drawing"/>'] * (len(figure.axes) - 1)
+    return "".join(
+        f'<svg viewBox="{j * width:g} 0 {width:g} {height:g}">{part}</svg>'
+        for j, part in enumerate(parts)
+    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...data_schema.fit_file import Adequacy
 from ...data_schema.spec.model import Model
-from ..advertising.answer import Answer
+from ..advertising.answer import Answer, Evidence
 from ..estimation.estimates import Estimates
 from ..prediction.goodness_of_fit import SlowErrors, Times
 from ..prediction.holdout import HeldOutScores
@@ -44,14 +44,19 @@ class Findings:
         return isinstance(self.model, Model) or self.model.converged
 
     @property
+    def evidence(self) -> Evidence | None:
+        """What the advice rests on. None for a single-stage model."""
+        return self.counterfactual.evidence if self.counterfactual else None
+
+    @property
     def headline(self) -> str:
         """The one sentence to act on."""
+        if self.counterfactual:
+            return Advice(self.counterfactual).headline()
         if not self.converged:
             return "The fit did not converge: do not act on this page."
         if self.fits_poorly:
             return POOR_FIT
-        if self.counterfactual:
-            return Advice(self.counterfactual).headline()
         if self.adequacy.verdict == "unchecked":
             return "The model could not be checked against this data."
         return "The model reproduces the choices and response times."

@@ -1,6 +1,7 @@
 """How well a model fits and predicts, in sentences and tables."""
 
 from ...data_schema.rows import LOWER, UPPER
+from ..prediction.baselines import BASELINES
 from ..prediction.goodness_of_fit import Times
 from ..prediction.holdout import HeldOutScores
 from .formatting import RATE, TIME, Unit, Words
@@ -35,17 +36,29 @@ def prediction_verdict(evaluation: HeldOutScores) -> str:
         verb, moral = "worse than", ", so response times did not help"
     else:
         verb, moral = "about as well as", ""
+    trees = (
+        f" Boosted trees have {_LOSS.plain(first['log_loss_trees'])}."
+        if "log_loss_trees" in first
+        else ""
+    )
     return (
         f"On held-out rows, the model predicts the choice {verb} a logit on the same covariates"
         f"{moral}: its log-loss is {_LOSS.plain(first['log_loss_model'])} against "
-        f"{_LOSS.plain(first['log_loss_logit'])}."
+        f"{_LOSS.plain(first['log_loss_logit'])}.{trees}"
     )
 
 
 def prediction_table(evaluation: HeldOutScores) -> Table:
-    losses = ("model", "logit", "constant")
-    heading = ["no act by", "rows", "rate, %", "predicted"]
-    heading += ["log-loss", "logit", "constant", "logit - model"]
+    losses = [name for name in ("model", *BASELINES) if f"log_loss_{name}" in evaluation.rows[0]]
+    heading = [
+        "no act by",
+        "rows",
+        "rate, %",
+        "predicted",
+        "log-loss",
+        *losses[1:],
+        "logit - model",
+    ]
     body = [
         [
             f"{row['after']:g} s",

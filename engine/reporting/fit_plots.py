@@ -7,7 +7,7 @@ from ...data_schema.rows import Floats
 from ..estimation.estimates import critical_value
 from ..prediction.goodness_of_fit import SlowErrors, Times
 from ..prediction.holdout import HeldOutScores, Record
-from .canvas import BLUE, GREY, INK, ORANGE, canvas, label
+from .canvas import BLUE, GREY, INK, ORANGE, canvas, label, legend_below
 from .fit_checks import choice_name
 from .formatting import Words, sentence_case
 
@@ -24,8 +24,8 @@ def times_plot(times: dict[int, Times], words: Words, poor: bool) -> Figure:
             axes.plot(edges[1:] - width / 2, each.fitted / width, color=colour, label="fitted")
             title = label(choice_name(words, choice), 36)
             axes.set(xlabel="Response time (s)", title=title, xlim=(0, edges[-1]))
-        row[0].set_ylabel("Density (per second)")
-        row[-1].legend(loc="upper right")
+            axes.set_ylabel("Density (per second)")
+            axes.legend(loc="upper right")
     return figure
 
 
@@ -55,10 +55,10 @@ def calibration_plot(evaluation: HeldOutScores) -> Figure:
 
 def slow_errors_plot(slow: SlowErrors) -> Figure:
     """Figure 4."""
-    with canvas(height=2.8, legend=1.3) as (figure, (axes,)):
+    with canvas(entries=2) as (figure, (axes,)):
         axes.plot(slow.drift, slow.fitted, color=BLUE, label="fitted")
         reach = _REACH * slow.error
         axes.errorbar(slow.drift, slow.observed, reach, fmt="D", color=INK, lw=1, label="observed")
         axes.set(xlabel=f"{slow.parameter}, the user's fitted drift", ylabel="Extra time (s)")
-        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
+        legend_below(axes)
     return figure

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ...data_schema.names import Label, fold, label_key
@@ -63,6 +63,11 @@ class Words(NamedTuple):
 
 def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def joined(parts: Iterable[str]) -> str:
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def seconds(exposure: float | None) -> str:

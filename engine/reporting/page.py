@@ -9,7 +9,8 @@ from ... import __version__
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.parameters import PARAMETERS
 from ..estimation.estimates import Estimates
-from .canvas import svg
+from .advice_tables import AdviceTables
+from .canvas import svg_panels
 from .decision_plots import MAX_CURVES
 from .findings import Findings
 from .fit_checks import prediction_table, prediction_verdict, times_table
@@ -58,11 +59,13 @@ def _row_counts(report: Findings) -> Table:
 
 def page_html(report: Findings) -> str:
     model, scores = report.model, report.evaluation
+    advice = report.counterfactual and Advice(report.counterfactual)
     return _template().render(
         report=report,
-        trusted=report.converged and not report.fits_poorly,
-        advice=report.counterfactual and Advice(report.counterfactual),
-        figures={name: Markup(svg(figure)) for name, figure in report.plots().items()},
+        trusted=advice.advises if advice else report.converged and not report.fits_poorly,
+        advice=advice,
+        tables=advice and AdviceTables(advice),
+        figures={name: Markup(svg_panels(x, name)) for name, x in report.plots().items()},
         description=describe(model if isinstance(model, Model) else model.model),
         fit=None if isinstance(model, Model) else model,
         facts=[] if isinstance(model, Model) else fact_lines(model),

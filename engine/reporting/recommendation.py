@@ -1,16 +1,28 @@
-"""A counterfactual in sentences and tables, for the terminal and the report alike."""
+"""The advice of a counterfactual in sentences, for the terminal and the report alike."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from ..advertising.answer import Answer, Curve
+from ..advertising.answer import TRIVIAL, Answer, Curve, gains, segments_to_change
+from ..advertising.prior_lean import SHARES
 from ..prediction.holdout import Record
-from .formatting import CPM, GOALS, RATE, TIME, Unit, Words, describe, number, seconds, wrapped
-from .tables import Table
+from .formatting import GOALS, RATE, Unit, Words, joined, seconds, sentence_case
 from .trust import POOR_FIT, adequacy_text
 
-_LISTED = 3  # Segments whose best lengths the headline names.
-_TRIVIAL = 0.01  # A gain of this share of the level makes no headline.
+_LISTED = 3
+"""Segments that are named one by one."""
+_EVIDENCE = {
+    "measured": "by real outcomes at these lengths",
+    "projected": "by the model, and not yet tested",
+    "withheld": "the data supports no advice",
+}
+
+
+class Tile(NamedTuple):
+    title: str
+    value: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -33,79 +45,216 @@ class Advice:
         return "revenue net of cost" if self.result.cost else "revenue"
 
     @property
-    def _heading(self) -> str:
-        return "CPM" if self.result.goal == "cpm" else "rate, %"
-
-    @property
-    def _change_heading(self) -> str:
-        return "CPM gain" if self.result.goal == "cpm" else "gain, points"
-
-    @property
     def level(self) -> str:
         return f"{100 * (1 - self.result.alpha):g}% interval"
+
+    @property
+    def measured(self) -> bool:
+        return self.result.evidence == "measured"
+
+    @property
+    def advises(self) -> bool:
+        """Given values have a curve whatever the data says, but a poor one is no advice."""
+        poor = self.result.assessment.verdict == "poor"
+        return self.measured or (self.result.evidence == "projected" and not poor)
+
+    @cached_property
+    def changing(self) -> list[Curve]:
+        """The segments that the advice names."""
+        result = self.result
+        return segments_to_change(result.everyone, result.segments, result.targeting)
+
+    @property
+    def subjects(self) -> list[Curve]:
+        """Those whose figures lead."""
+        return self.changing[:_LISTED] or [self.result.everyone]
+
+    @property
+    def _now(self) -> str:
+        current = self.result.current
+        return "today's mix of lengths" if current is None else f"today's {seconds(current)}"
+
+    def name_of(self, curve: Curve) -> str:
+        everyone = curve is self.result.everyone
+        return "everyone" if everyone else f"{', '.join(self.result.by)} = {curve.name}"
+
+    def _for(self, curve: Curve) -> str:
+        return "" if curve is self.result.everyone else f" for {self.name_of(curve)}"
 
     def _gain(self, record: Record) -> str:
         interval = self.unit.interval(record, "gain", change=True)
         gain = self.unit.full(record["gain"], change=True)
         return f"{gain} ({self.level} {interval})" if interval else gain
 
-    @property
-    def segments_pay(self) -> bool:
-        """Whether a length for each segment is clearly, and not trivially, better than one."""
-        gain = self.result.targeting.get("segment")
-        if not gain or (gain["gain_low"] is not None and gain["gain_low"] <= 0):
-            return False
-        return bool(gain["gain"] > _TRIVIAL * abs(self.result.best["value"]))
+    def today_of(self, curve: Curve) -> float:
+        """The figure that a curve's gain is measured from."""
+        observed = curve.evidence != "projected"
+        return float(curve.today[f"observed_{self.result.goal}" if observed else self.result.goal])
+
+    def _keeps(self, best: Record) -> bool:
+        return bool(best["gain"] <= TRIVIAL * abs(best["value"]))
 
     def headline(self) -> str:
-        if not self.segments_pay:
-            return self._one_length()
-        by, segments = ", ".join(self.result.by), self.result.segments
-        if len(segments) > _LISTED:
-            return f"Set the length by {by}: segments differ in what suits them."
-        lengths = (f"{seconds(c.best['exposure'])} for {by} = {c.name}" for c in segments)
-        return f"Use {', and '.join(lengths)}."
+        """The one sentence to act on, which says what kind of evidence it has."""
+        if (best := self.result.best) is None:
+            return f"No recommendation: {self._obstacle()}."
+        if not self.advises:
+            return POOR_FIT
+        change = self._change(best)
+        if self.measured and change:
+            if self.result.randomised:
+                return f"Measured: use {change}."
+            return f"Measured, but not at random: {change} did best, and is worth testing."
+        if change:
+            return f"Projected: {change} is worth testing against {self._now}."
+        if self._keeps(best):
+            rest = "does clearly better" if self.measured else "looks worth testing"
+            return (
+                f"{sentence_case(self.result.evidence)}: keep {self._now}. No other length {rest}."
+            )
+        rest = "comes out highest" if self.measured else "is the one worth testing"
+        unclear = f"no length clearly beats {self._now}. {seconds(best['exposure'])} {rest}"
+        return f"{sentence_case(self.result.evidence)}: {unclear}."
 
-    def _one_length(self) -> str:
-        best, today = self.result.best, self.result.today["exposure"]
-        length, low = seconds(best["exposure"]), best["gain_low"]
-        now = "today's lengths" if today is None else f"today's {seconds(today)}"
-        if best["exposure"] == today or best["gain"] <= 0:
-            other = "other " if best["exposure"] == today else ""
-            return f"Keep {now}: no {other}length tried does better."
-        if low is not None and low <= 0:
-            return f"No length clearly beats {now}; {length} comes out highest."
-        return f"An exposure of {length} gives the highest {self.goal}."
+    def _change(self, best: Record) -> str:
+        """What is advised in place of today's lengths, if anything is."""
+        if len(self.changing) > _LISTED:
+            count = f"{len(self.changing)} of the {len(self.result.segments)} segments"
+            return f"another length for {count} by {', '.join(self.result.by)}"
+        if self.changing:
+            return joined(f"{seconds(c.advised['exposure'])}{self._for(c)}" for c in self.changing)
+        return seconds(best["exposure"]) if gains(best) else ""
+
+    def _obstacle(self) -> str:
+        if not self.result.converged:
+            cause = "the fit did not converge"
+        elif self.result.assessment.verdict == "poor":
+            cause = "the model fits this data poorly"
+        else:
+            cause = "the model misses what was observed"
+        return f"{cause}, and no other length was measured"
+
+    def tiles(self) -> list[Tile]:
+        """The headline's figures."""
+        result, sign = self.result, "%" * (self.unit is RATE)
+        title = sentence_case(self.goal) + ("" if self.unit is RATE else " per 1,000")
+        evidence = result.evidence if self.advises else "withheld"
+        tiles = [Tile("Evidence", sentence_case(evidence), _EVIDENCE[evidence])]
+        if not self.advises:
+            if (today := result.today[name := f"observed_{result.goal}"]) is not None:
+                limits = self.unit.interval(result.today, name)
+                tiles.append(Tile(f"{title} today", self.unit.plain(today) + sign, limits))
+            return tiles
+        for curve in self.subjects:
+            best, who = curve.advised, self._for(curve)
+            today = self.unit.plain(self.today_of(curve)) + sign
+            if self._keeps(best):
+                length = "As now" if result.current is None else seconds(result.current)
+                return [*tiles, Tile("Length", length, "no change"), Tile(title, today, "today")]
+            kind = "Length to use" if best["clear"] else "Length to test"
+            gain = self.unit.with_interval(best, "gain", change=True)
+            tiles += [
+                Tile(kind + who, seconds(best["exposure"]), f"in place of {self._now}"),
+                Tile(title + who, self.unit.plain(best["value"]) + sign, f"{today} today: {gain}"),
+            ]
+        return tiles
 
     def findings(self) -> list[str]:
-        result, best, unit = self.result, self.result.best, self.unit
-        text = f"At {seconds(best['exposure'])}, the {self.goal} is {unit.full(best['value'])}"
-        if best["exposure"] != result.today["exposure"]:
-            today = unit.plain(result.today[result.goal]) + "%" * (unit is RATE)
-            text += f", against {today} today: {self._gain(best)}"
+        """What stands behind the headline, and what to do next."""
+        if not self.advises:
+            return self._without_advice()
+        caveats = self._on_measurement() if self.measured else self.assumptions()
+        figures = map(self._figures, self.subjects)
+        return [*figures, *self._targeting(), *self._taps(), *caveats, *self._experiment()]
+
+    def _without_advice(self) -> list[str]:
+        result, sentences = self.result, []
+        if (today := result.today[name := f"observed_{result.goal}"]) is not None:
+            limits = f"{self.level} {self.unit.interval(result.today, name)}"
+            sentences.append(
+                f"The observed {self.goal} today is {self.unit.full(today)} ({limits})."
+            )
+        if not result.converged:
+            sentences.append("Read the notes of the fit, and try a simpler model.")
+        elif result.assessment.verdict == "poor":
+            sentences.append(adequacy_text(result.assessment, self.words))
+        return [
+            *sentences,
+            "An experiment needs no model: show some users other lengths at random, and name the "
+            "column of lengths as exposure. plan --lift 0.1 says how many rows would show a change "
+            "of 10%.",
+        ]
+
+    def _figures(self, curve: Curve) -> str:
+        best, unit = curve.advised, self.unit
+        verb = "was" if self.measured else "would be"
+        text = f"At {seconds(best['exposure'])}{self._for(curve)}, the {self.goal} "
+        if best["gain"]:
+            today = unit.plain(self.today_of(curve)) + "%" * (unit is RATE)
+            text += f"{verb} {unit.full(best['value'])}, against {today} today: {self._gain(best)}."
+        else:
+            text += f"is {unit.full(best['value'])}."
         if others := ", ".join(f"{x:g}" for x in sorted(best["as_good"])):
-            text += f". Within the margin of error, these do as well: {others} s"
-        targeting, verdict = " ".join(self._targeting()), self._one_length()
-        if not self.segments_pay:
-            return [f"{text}.", *filter(None, [targeting]), *self.assumption()]
-        common = f"With one length for all, {verdict[0].lower()}{verdict[1:]} {text}."
-        return [targeting, common, *self.assumption()]
+            text += f" Within the margin of error, these do as well: {others} s."
+        return text
 
     def _targeting(self) -> list[str]:
-        """A gain by user is told only where it adds to that by segment."""
-        sentences, told = [], self.unit.plain(0.0, change=True)
-        for name in ("segment", "user"):
-            if not (gain := self.result.targeting.get(name)):
-                continue
-            amount = self.unit.plain(gain["gain"], change=True)
-            if name == "segment" or amount != told:
-                text = f"A length for each {name} gains {self._gain(gain)}"
-                sentences.append(f"{text} over the best one for all.")
-            told = amount
+        targeting, best = self.result.targeting, self.result.everyone.advised
+        common, sentences = f"{seconds(best['exposure'])} for all", []
+        if gain := targeting.get("segment"):
+            sentences.append(f"A length for each segment gains {self._gain(gain)} over {common}.")
+        by_user = None if self.measured else targeting.get("user")
+        if by_user and by_user["gain"] - (gain["gain"] if gain else 0) > TRIVIAL * abs(
+            best["value"]
+        ):
+            sentences.append(f"A length for each user gains {self._gain(by_user)} over {common}.")
         return sentences
 
-    def assumption(self) -> list[str]:
-        """What the recommendation owes to sigma0."""
+    def _taps(self) -> list[str]:
+        name = "observed_p_accidental" if self.measured else "p_accidental"
+        if not (taps := self.result.today.get(name)):
+            return []
+        return [
+            f"Of today's {self.words.rate}, {RATE.plain(taps)} points are accidental taps, too "
+            "quick to be decisions. The tables show the deliberate ones apart."
+        ]
+
+    def _on_measurement(self) -> list[str]:
+        sentences = ["A gain's interval allows for having picked the best of several lengths."]
+        if not self.result.randomised:
+            sentences.append(
+                "Lengths do not look randomly assigned, so something else about the users who got "
+                "them may be the cause. Confirm this by an experiment."
+            )
+        if not self.result.uses_model:
+            sentences.append(
+                "These figures are counts of what users did, and need no model. The model does not "
+                "hold here, so nothing is said of other lengths."
+            )
+        return sentences
+
+    def assumptions(self) -> list[str]:
+        """What a projection owes to that which the data cannot show."""
+        found = [*map(self._on_prior_lean, self.subjects if self.result.prior_lean else ())]
+        if found:
+            found.insert(
+                0,
+                "This assumes that the ad causes all of a user's lean for or against clicking. "
+                "Data of one length cannot show how much of it was there before the ad.",
+            )
+        return [*found, *self._on_sigma0()] or [
+            "Figures at lengths that are not in the data rest on the model's form, and on its "
+            "start: the lean that a user had before the ad."
+        ]
+
+    def _on_prior_lean(self, curve: Curve) -> str:
+        advice, share = f"The advice{self._for(curve)}", curve.advised["reverses_at"]
+        if share is None:
+            return f"{advice} holds even if {SHARES[-1]:.0%} of that lean was there before."
+        against = ", that is, if the ad moves users against their lean" if share > 1 else ""
+        return f"{advice} reverses if {share:.0%} or more of that lean was there before{against}."
+
+    def _on_sigma0(self) -> list[str]:
         if not (curves := self.result.sensitivity):
             return []
         lengths = [curve["best"]["exposure"] for curve in curves]
@@ -118,101 +267,22 @@ class Advice:
             moved = sum(len(set(each)) > 1 for each in choices)
             effect += f", and it changes in {moved or 'none'} of the {len(choices)} segments"
         return [
-            "Figures at other lengths rest on sigma0, which data of one length cannot show. "
-            f"For sigma0 from {span}, the best length for all {effect}."
+            f"It also assumes how fast the ad works. For sigma0 from {span}, the best length for "
+            f"all {effect}."
         ]
 
-    def _best_row(self) -> int:
-        return [row["exposure"] for row in self.result.rows].index(self.result.best["exposure"])
-
-    def _by_exposure(self, columns: dict[str, tuple[Unit, str]]) -> Table:
-        """Columns are (unit, name) by heading. Today comes last, unless it is among the rows."""
-        rows, today = self.result.rows, self.result.today
-        body = []
-        for row in rows if today in rows else [*rows, today]:
-            mark = " (today)" if row == today and row["exposure"] is not None else ""
-            cells = (u.with_interval(row, k, k.endswith("change")) for u, k in columns.values())
-            body.append([seconds(row["exposure"]) + mark, *cells])
-        return Table(["exposure", *columns], body, marked=self._best_row())
-
-    def rates(self) -> Table:
-        columns = {
-            "rate, %": (RATE, "p_upper"),
-            "change, points": (RATE, "p_upper_change"),
-            "median user, %": (RATE, "median_p_upper"),
-        }
-        late = {"undecided, %": (RATE, "p_undecided")} if self.result.model.deadline else {}
-        return self._by_exposure(columns | late)
-
-    def times(self) -> Table:
-        names = {self.words.upper: "mean_time_upper", self.words.lower: "mean_time_lower"}
-        return self._by_exposure({f"{choice}, s": (TIME, name) for choice, name in names.items()})
-
-    def revenue(self) -> Table:
-        return self._by_exposure({"CPM": (CPM, "cpm"), "change": (CPM, "cpm_change")})
-
-    def sensitivity(self) -> Table:
-        curves, goal = self.result.sensitivity, self.result.goal
-        body = [
-            [seconds(row["exposure"]), *(self.unit.plain(c["rows"][j][goal]) for c in curves)]
-            for j, row in enumerate(self.result.rows)
-        ]
-        best = ["best", *(seconds(c["best"]["exposure"]) for c in curves)]
-        gain = [self._change_heading, *(self.unit.plain(c["best"]["gain"], True) for c in curves)]
-        return Table(["exposure", *map(noise_label, curves)], [*body, best, gain], marked=len(body))
-
-    def _groups(self, title: str, curves: list[Curve], drifts: tuple[str, ...] = ()) -> Table:
-        heading = [title, "share, %", *drifts, f"{self._heading} today", "best", "at best"]
-        body = [
-            [
-                curve.name,
-                f"{100 * curve.share:.1f}",
-                *(number(curve.user[name], 3) for name in drifts),
-                self.unit.plain(curve.today[self.result.goal]),
-                seconds(curve.best["exposure"]),
-                self.unit.plain(curve.best["value"]),
-                self.unit.with_interval(curve.best, "gain", change=True),
-            ]
-            for curve in curves
-        ]
-        return Table([*heading, self._change_heading], body)
-
-    def segments(self) -> Table:
-        return self._groups(", ".join(self.result.by), self.result.segments)
-
-    def medoids(self) -> Table:
-        return self._groups("user", self.result.medoids, ("mu0", "mu1"))
-
-    def medoid_covariates(self) -> Table:
-        medoids = self.result.medoids
-        terms = [name for name in medoids[0].user if name not in ("mu0", "mu1")]
-        body = [[term, *(f"{curve.user[term]:.3g}" for curve in medoids)] for term in terms]
-        return Table(["term", *(curve.name for curve in medoids)], body)
-
-    def text(self) -> str:
-        result = self.result
-        users = "" if result.n is None else f"; {result.n:,} rows"
-        intervals = "" if result.today["p_upper_low"] is None else f"; {self.level}s in brackets"
-        about = f"{describe(result.model)}; {result.method} method{users}{intervals}"
-        tables = {f"The {self.words.rate}": self.rates(), "Mean response time": self.times()}
-        if result.goal == "cpm":
-            tables[f"The {self.goal} per thousand impressions"] = self.revenue()
-        if result.segments:
-            tables["Segments"] = self.segments()
-        if result.medoids:
-            tables["Medoid users"] = self.medoids()
-        if result.sensitivity:
-            tables[f"The {self.goal} under other values of sigma0"] = self.sensitivity()
-        poor = [POOR_FIT, adequacy_text(result.assessment, self.words)]
-        parts = [
-            "\n".join(map(wrapped, poor)) if result.assessment.verdict == "poor" else "",
-            "\n".join(map(wrapped, [self.headline(), *self.findings()])),
-            wrapped(about, "Model: "),
-            *(f"{wrapped(title)}\n{table.text()}" for title, table in tables.items()),
-            "\n".join(wrapped(note, "Note: ") for note in result.notes),
-        ]
-        return "\n\n".join(filter(None, parts))
+    def _experiment(self) -> list[str]:
+        if not (experiment := self.result.experiment):
+            return []
+        opening = "To test it"
+        if self.measured:
+            opening = "The model projects more from a length that was not tried. To test that"
+        return [f"{opening}, {experiment_text(experiment)}."]
 
 
-def noise_label(curve: Record) -> str:
-    return f"sigma0 = {curve['sigma0']:.3g}" + (" (model)" if curve["assumed"] else "")
+def experiment_text(experiment: Record) -> str:
+    arms = joined("today's lengths" if x is None else seconds(x) for x in experiment["arms"])
+    return (
+        f"show {arms} at random, to {experiment['n_per_arm']:,} impressions each. That finds the "
+        f"difference {experiment['power']:.0%} of the time"
+    )

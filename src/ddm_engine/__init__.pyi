@@ -17,6 +17,11 @@ from .engine.api.fit import fit_by as fit_by
 from .engine.api.group_fits import GroupFits as GroupFits
 from .engine.api.likelihood import Likelihood as Likelihood
 from .engine.api.likelihood import likelihood as likelihood
+from .engine.api.plan import Plan as Plan
+from .engine.api.plan import plan as plan
+from .engine.api.policy import Policy as Policy
+from .engine.api.policy import load_policy as load_policy
+from .engine.api.policy import policy as policy
 from .engine.api.predict import log_likelihood as log_likelihood
 from .engine.api.predict import predict as predict
 from .engine.api.predict import predict_batches as predict_batches

@@ -1,0 +1,51 @@
+"""A planned experiment in sentences and a table."""
+
+from ..advertising.answer import Answer
+from .formatting import joined, seconds, sentence_case, wrapped
+from .recommendation import Advice, experiment_text
+from .tables import Table
+
+_HOW = (
+    "Assign each impression at random, keep its length in a column, and name that column as "
+    "exposure. counterfactual then measures the result: give it the present length as today. If "
+    "whole users or campaigns are assigned, name them as cluster, and expect to need more rows."
+)
+
+
+def plan_table(advice: Advice) -> Table:
+    curves = [c for c in (advice.result.everyone, *advice.result.segments) if c.experiment]
+    body = [
+        [
+            advice.name_of(curve),
+            joined(map(seconds, plan["arms"])),
+            advice.unit.plain(plan["gain"], change=True),
+            f"{plan['n_per_arm']:,}",
+            f"{plan['power']:.0%}",
+            f"{plan['with_times']:,}" if plan["with_times"] else "-",
+        ]
+        for curve in curves
+        if (plan := curve.experiment)
+    ]
+    gain = "CPM gain" if advice.result.goal == "cpm" else "gain, points"
+    return Table(["users", "arms", gain, "their rows per arm", "power", "with times"], body, left=2)
+
+
+def plan_text(result: Answer) -> str:
+    advice, lines = Advice(result), list[str]()
+    if plan := result.experiment:
+        lines.append(f"{sentence_case(experiment_text(plan))}.")
+        if fewer := plan["with_times"]:
+            lines.append(
+                f"If the model holds, a fit that also uses the response times needs {fewer:,} in "
+                f"each arm, which is {1 - fewer / plan['n_per_arm']:.0%} fewer."
+            )
+        lines.append(_HOW)
+    else:
+        lines.append("There is no projection to test. Give lift to plan for a gain that you name.")
+    table = plan_table(advice)
+    parts = [
+        "\n".join(map(wrapped, [advice.headline(), *lines])),
+        table.text() if table.rows else "",
+        "\n".join(wrapped(note, "Note: ") for note in result.notes),
+    ]
+    return "\n\n".join(filter(None, parts))
