@@ -150,7 +150,7 @@ def power(targets, draws):
             found["counting, by segment"].append(run.segments[1].best["clear"])
             rows = campaign(by_ios.arms, by_ios.with_times, again + 2).query("ios == 1")
             tested = ddm.fit(rows, free.replace(mu0="~ 1", start="~ 1"), check=False)
-            run = tested.counterfactual(rows[["length"]], today=30, alpha=0.025, **asked)
+            run = tested.counterfactual(rows[["length"]], today=30, alpha=0.05 / 3, **asked)
             found["with times, one segment"].append((run.rows[0]["p_upper_change_low"] or 0) > 0)
     for name, hits in found.items():
         figure = f"{np.mean(hits):.1%} of {len(hits)}, against 80%"

@@ -15,6 +15,7 @@ TRUTH = ddm.Model(
     gamma0=-0.5,
 )
 FREE = TRUTH.replace(mu1="~ x", mu0="~ x", gamma1="~ 1", bound="~ 1", gamma0="~ 1")
+BY_LENGTH, ARMS = TRUTH.replace(exposure="length"), [5, 15, 30]
 EXTENSIONS = {
     "ndt": {"ndt": 0.4, "ndt_range": 0.3},
     "lapse and window": {"lapse": 0.05, "window": 6},
@@ -27,6 +28,14 @@ EXTENSIONS = {
 def users(n, seed=0):
     random = np.random.default_rng([seed, 77])
     return pa.table({"x": random.uniform(-1, 1, n), "os": random.choice(["a", "b", "c"], n)})
+
+
+def experiment(n, chance, seed=0, lengths=ARMS):
+    """Random lengths, clicks with the chance `chance(length, x)`, and times from no diffusion."""
+    random, data = np.random.default_rng([seed, 78]), users(n, seed).to_pandas()
+    data["length"] = random.choice(lengths, n)
+    data["click"] = (random.random(n) < chance(data.length, data.x)) * 1
+    return data.assign(response_time=random.lognormal(1, 0.5, n))
 
 
 def predicted(data, model, exposure):

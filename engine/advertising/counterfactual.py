@@ -81,8 +81,7 @@ class Adviser:
 
     def _best(self, group: int, projected: Curve | None) -> tuple[Evidence, Record | None]:
         if candidates := self._candidates.get(group):
-            groups = len(self.study.observed) - 1 if group else 1
-            best = self.study.observed[group].best(candidates, groups)
+            best = self.study.observed[group].best(candidates, len(self.study.observed))
             return "measured", best | {"reverses_at": None}
         return ("projected", projected.best) if projected else ("withheld", None)
 

@@ -15,7 +15,7 @@ from ..numerics.autodiff import Dual
 from ..prediction.delta_method import NOISE, Scale, Uncertainty
 from ..prediction.holdout import Record
 from .aggregate import QUANTITIES, Scenario, ScenarioSums, Tally
-from .answer import PER_MILLE, Curve, with_limits
+from .answer import PER_MILLE, TRIVIAL, Curve, with_limits
 from .revenue import Revenue
 
 _SCALES: dict[str, Scale] = {"mean_time_upper": "log", "mean_time_lower": "log", "cpm": "identity"}
@@ -202,12 +202,14 @@ class Curves:
         """Everyone's curve, and each segment's best exposure, under another assumption."""
         (rate, goal), choices = self._changed(factors), self.tally.choices
         figures = {"p_upper": rate} | ({"cpm": goal} if self.revenue else {})
-        groups = np.flatnonzero(self.sums.weight)
+        groups = list(map(int, np.flatnonzero(self.sums.weight)))
         place, *places = (self._best_place(goal[:choices, j]) for j in groups)
-        gain = goal[place, 0] - goal[self.today, 0]
+        gain, tops = goal[place, 0] - goal[self.today, 0], goal[:choices].max(0)
+        losses = [tops[j] - goal[self._best(j)[0], j] > TRIVIAL * abs(tops[j]) for j in groups]
         rows = [{k: json_number(y[j, 0]) for k, y in figures.items()} for j in range(choices)]
         return {
             "best": {"exposure": self.exposures[place], "gain": json_number(gain)},
             "best_by_segment": [self.exposures[j] for j in places],
+            "segments_changed": int(sum(losses[1:])),
             "rows": [{"exposure": x} | row for x, row in zip(self.exposures, rows, strict=True)],
         }

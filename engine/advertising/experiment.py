@@ -85,14 +85,14 @@ class Designer:
         return curve.advised["exposure"] if curve.evidence == "measured" else self.study.current
 
     @cached_property
-    def _comparisons_of_segments(self) -> int:
-        """A measurement by segment allows for each new arm in each segment."""
+    def _comparisons(self) -> int:
+        """A measurement allows for each new arm, for everyone and in each segment."""
         segments = [curve for j, curve in self.curves.items() if j]
         arms = {curve.best["exposure"] for curve in segments if curve.best and gains(curve.best)}
-        return len(segments) * max(len(arms), 1)
+        return len(self.curves) * max(len(arms), 1)
 
     def _comparison(self, group: int, control: Arm, challenger: Arm) -> Comparison | None:
-        alpha = self.study.question.alpha / (self._comparisons_of_segments if group else 1)
+        alpha = self.study.question.alpha / self._comparisons
         test = Comparison(control, challenger, self.study.click_spread(group), alpha)
         return test if test.gain and test.variance else None
 

@@ -130,14 +130,17 @@ def quick_mle(problem: Problem, first_starts: Sequence[Floats], floor: float) ->
 
 
 def pilot_mle(problem: Problem, first_starts: Sequence[Floats] = ()) -> Estimation:
-    """Search from these starts and the likeliest one. If they disagree or end badly, or the model
-    fits poorly, try other starts. In a mixture, try other modes along ndt too."""
+    """Search from these starts and the likeliest one. If they end badly, try others. So too if the
+    model fits poorly, unless `first_starts` already come from such a search of a smaller model.
+    In a mixture, try other modes along ndt too."""
     search = _Search(problem, -np.inf)
     always = len(first_starts) + (2 if problem.predictor.model.initial else 1)
     for tried, start in enumerate(chain(first_starts, problem.starts()), 1):
         search.start_from(start)
-        if tried == always and len(search.found) == 1 and _needs_no_restart(problem, search.best):
-            break
+        if tried == always and search.found:
+            agreed = len(search.found) == 1 and _needs_no_restart(problem, search.best)
+            if agreed or (first_starts and search.best.converged):
+                break
     search.walk_along_ndt()
     found, best = search.found, search.best
     rivals = [x for x in found if x.optimum.sums.in_window > best.optimum.sums.in_window / 2]

@@ -38,6 +38,7 @@ def logit_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
 def tree_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
     """By scikit-learn's gradient-boosted trees. Counted rows are too few to spare a part."""
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
 
     stops_early = bool(min(y.sum(), (~y).sum()) >= _ROWS_IN_LEAF and weight.mean() < 2)
     trees = HistGradientBoostingClassifier(
@@ -49,7 +50,8 @@ def tree_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
         validation_fraction=0.2,
         random_state=0,
     )
-    return np.asarray(trees.fit(x.T, y, weight).predict_proba(new.T)[:, 1])
+    with threadpool_limits(1, "openmp"):  # Its threads spin, and stall on a busy machine.
+        return np.asarray(trees.fit(x.T, y, weight).predict_proba(new.T)[:, 1])
 
 
 BASELINES = {"logit": logit_chances, "trees": tree_chances, "constant": constant_chances}

@@ -18,7 +18,7 @@ from .formatting import printable
 
 BLUE, ORANGE, GREEN, GREY, INK = "#1f6fb2", "#d9661f", "#2a8c5e", "#8b949e", "#24292f"
 _WIDTH, _HEIGHT = 4.4, 3.1  # Of a panel. In inches, as are the margins.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_LINE = 0.72, 0.15, 0.38, 0.56, 0.2
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_LINE = 0.9, 0.12, 0.38, 0.56, 0.2
 _LEGEND_COLUMNS = 2
 _POINTS_PER_INCH = 72
 _STYLE: dict[Any, Any] = {

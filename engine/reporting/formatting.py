@@ -9,6 +9,7 @@ from ...data_schema.names import Label, fold, label_key
 from ...data_schema.spec.model import Model, within
 
 _WIDTH = 100
+_CLICK = ("click", "clicked")
 
 
 def printable(text: str) -> str:
@@ -55,7 +56,8 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, labels: tuple[Label, Label]) -> "Words":
-        if fold(model.choice) in ("click", "clicked") and label_key(labels[1]) == "1":
+        named, upper = fold(model.choice) in _CLICK, label_key(labels[1])
+        if upper in _CLICK or (named and upper == "1"):
             return cls("click", "no click", "click rate")
         lower, upper = (f"{model.choice} = {label}" for label in labels)
         return cls(upper, lower, f"rate of {upper}")

@@ -16,6 +16,7 @@ from .findings import Findings
 from .fit_checks import prediction_table, prediction_verdict, times_table
 from .fit_summary import fact_lines, link_scales
 from .formatting import describe, number, printable, seconds, sentence_case
+from .provenance import SIMULATED
 from .recommendation import Advice
 from .tables import Table
 from .trust import adequacy_text, contaminants_text, misses_table
@@ -64,6 +65,7 @@ def page_html(report: Findings) -> str:
         report=report,
         trusted=advice.advises if advice else report.converged and not report.fits_poorly,
         advice=advice,
+        simulated=SIMULATED,
         tables=advice and AdviceTables(advice),
         figures={name: Markup(svg_panels(x, name)) for name, x in report.plots().items()},
         description=describe(model if isinstance(model, Model) else model.model),

@@ -263,12 +263,12 @@ class Advice:
             effect = f"stays {seconds(lengths[0])}"
         else:
             effect = f"moves between {min(lengths):g} and {seconds(max(lengths))}"
-        if choices := list(zip(*(curve["best_by_segment"] for curve in curves), strict=True)):
-            moved = sum(len(set(each)) > 1 for each in choices)
-            effect += f", and it changes in {moved or 'none'} of the {len(choices)} segments"
+        if segments := len(curves[0]["best_by_segment"]):
+            changed = max(curve["segments_changed"] for curve in curves)
+            effect += f", and the advice changes in {changed or 'none'} of the {segments} segments"
         return [
-            f"It also assumes how fast the ad works. For sigma0 from {span}, the best length for "
-            f"all {effect}."
+            f"It also assumes how fast the ad works. Over the speeds tried (sigma0 from {span}), "
+            f"the best length for all {effect}."
         ]
 
     def _experiment(self) -> list[str]:
