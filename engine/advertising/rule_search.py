@@ -100,7 +100,11 @@ class Search:
         error = np.sqrt(abs((of_own + variances[..., common]) * (own != common)).sum(0))
         reach = simultaneous_reach(_ALPHA, math.log(len(gain) * max(arms - 1, 1)))
         worthy = (gain > np.maximum(reach * error, least)) & (sums[..., -1].min(0) >= _LEAST_ROWS)
-        return int(np.where(worthy, gain, -np.inf).argmax()) if worthy.any() else None
+        # Of conditions that part the rows alike, `ios is 1` reads better than `version <= 0`.
+        best = np.flatnonzero(worthy & np.isclose(gain, gain[worthy].max(initial=0), atol=0))
+        return min(
+            map(int, best), key=lambda j: self.traits.conditions[j].test != "is", default=None
+        )
 
     def scores_by(self, tree: Tree, rows: Ints) -> Floats:
         answers = dict(zip(self.traits.conditions, self.traits.answers, strict=True))

@@ -25,6 +25,9 @@ max(0.3, 0.01 sqrt(n)) standard errors. One at the usual accuracy then goes on t
 _USUAL = 0.05
 _SAME_HEIGHT, _HIGHER = 0.01, 1.0
 """A gain of under 0.01 in log-likelihood over a known optimum is none. One over 1 gets a note."""
+_STEPS_OF_RIVAL = 150
+"""A mixture has ridges that rise for ever, along which each step costs more than the last. So once
+an optimum of one is known, another start is given up after so many steps."""
 _MAX_WALKS = 6
 """After a walk along ndt has led to a higher mode, another begins from there."""
 _PARABOLA_ERROR, _PARABOLA_DEPTH = 0.4, 0.025
@@ -41,22 +44,30 @@ def _on_slopes_of(known: Optimum, theta: Floats, sums: Sums, total_weight: float
 
 
 def _ascend(
-    objective: Fenced, theta: Floats, method: str, known: list[Optimum], floor: float
+    objective: Fenced, theta: Floats, method: str, known: list[Optimum], floor: float, steps: float
 ) -> Floats | None:
     """A point near an optimum, or None if that is no better than the floor or one that is known."""
+
+    taken = 0
 
     def retraces(theta: Floats, sums: Sums) -> bool:
         return any(_on_slopes_of(each, theta, sums, objective.total_weight) for each in known)
 
     def stop(theta: Floats, sums: Sums) -> bool:
-        return objective.few_decide(sums) or retraces(theta, sums)
+        nonlocal taken
+        taken += 1
+        return taken > steps or objective.few_decide(sums) or retraces(theta, sums)
 
     rough = max(_ROUGH, _ROUGH_PER_ROW * np.sqrt(objective.effective_n))
     for accuracy, tolerance in ((Accuracy.ROUGH, rough), (Accuracy.USUAL, _USUAL)):
         target = replace(objective, accuracy=accuracy)
         theta, sums, distance = maximize(target, theta, tolerance, method, stop=stop)
         reachable = sums.value + (_HIGHER + distance**2) / objective.per_weight
-        if retraces(theta, sums) or objective.without_prior(reachable, theta) < floor:
+        if (
+            taken > steps
+            or retraces(theta, sums)
+            or objective.without_prior(reachable, theta) < floor
+        ):
             return None
     if not known:
         return theta
@@ -98,8 +109,9 @@ class _Search:
     def start_from(self, start: Floats) -> None:
         problem, objective = self.problem, self.objective
         known = [each.optimum for each in self.found if each.converged]
+        steps = _STEPS_OF_RIVAL if known and problem.predictor.model.is_mixture else np.inf
         try:
-            theta = _ascend(objective, start, problem.optimizer, known, self.floor)
+            theta = _ascend(objective, start, problem.optimizer, known, self.floor, steps)
             if theta is not None:
                 self.began = True
                 self.found.append(_diagnosed(problem, objective, objective.refined(theta)))
@@ -130,17 +142,14 @@ def quick_mle(problem: Problem, first_starts: Sequence[Floats], floor: float) ->
 
 
 def pilot_mle(problem: Problem, first_starts: Sequence[Floats] = ()) -> Estimation:
-    """Search from these starts and the likeliest one. If they end badly, try others. So too if the
-    model fits poorly, unless `first_starts` already come from such a search of a smaller model.
-    In a mixture, try other modes along ndt too."""
+    """Search from these starts and the likeliest one. If they disagree or end badly, or the model
+    fits poorly, try other starts. In a mixture, try other modes along ndt too."""
     search = _Search(problem, -np.inf)
     always = len(first_starts) + (2 if problem.predictor.model.initial else 1)
     for tried, start in enumerate(chain(first_starts, problem.starts()), 1):
         search.start_from(start)
-        if tried == always and search.found:
-            agreed = len(search.found) == 1 and _needs_no_restart(problem, search.best)
-            if agreed or (first_starts and search.best.converged):
-                break
+        if tried == always and len(search.found) == 1 and _needs_no_restart(problem, search.best):
+            break
     search.walk_along_ndt()
     found, best = search.found, search.best
     rivals = [x for x in found if x.optimum.sums.in_window > best.optimum.sums.in_window / 2]
