@@ -104,14 +104,53 @@ def test_a_column_that_names_the_arms_is_no_confounder(data):
     assert result.best == observed(data).best
 
 
-def test_lengths_that_a_covariate_or_a_date_fixes_measure_nothing(data):
-    by_trait = data.assign(length=np.where(data.x > 0, 5, 30))
+def test_lengths_that_a_covariate_fixes_measure_nothing_and_keep_their_plain_rates(data):
+    rows = data.assign(length=np.where(data.x > 0, 5, 30))
+    result = observed(rows, exposure=[5, 30])
+    assert (result.evidence, result.gap) == ("projected", "not comparable")
+    assert column(result.rows, "observed_p_upper") == pytest.approx(
+        rows.groupby("length").click.mean()
+    )
+
+
+@pytest.mark.parametrize("kind", ["timestamp", "text", "day", "campaign"])
+def test_a_change_by_date_or_campaign_is_no_experiment(data, kind):
     dates = pd.Timestamp("2026-12-01") + pd.to_timedelta(np.arange(len(data)), "min")
-    by_date = data.assign(length=np.where(np.arange(len(data)) < 13_000, 5, 30), shown=dates)
-    for rows in (by_trait, by_date):
-        result = observed(rows, exposure=[5, 30])
-        assert (result.evidence, result.randomised) == ("projected", False)
-        assert "cannot be compared" in " ".join(result.notes)
+    data = data.assign(length=np.where(data.index < 13_000, 5, 30))
+    data[kind] = {
+        "timestamp": dates,
+        "text": dates.strftime("%Y-%m-%dT%H:%M:%SZ").where(data.index != 7),
+        "day": dates.day,
+        "campaign": [f"c{j // 500}" for j in data.index],
+    }[kind]
+    result = observed(data.sample(frac=1, random_state=0), exposure=[5, 30])
+    assert (result.randomised, result.best["clear"]) == (False, False)
+    assert f"'{kind}' all but fixes the length" in " ".join(result.notes)
+
+
+def test_a_continuous_trait_outside_the_model_is_adjusted_for():
+    data, random = experiment(40_000, lambda length, x: 0.2 + 0.15 * x), np.random.default_rng(2)
+    data["length"] = np.where(random.random(len(data)) < 0.5 + 0.3 * data.x, 5, 30)
+    result = observed(data, ALIKE, exposure=[5, 30])
+    assert column(result.rows, "observed_p_upper") == pytest.approx([0.2, 0.2], abs=0.009)
+
+
+def test_what_a_log_derives_from_the_length_or_the_response_changes_nothing(data):
+    jitter = np.random.default_rng(3).uniform(-0.03, 0.03, len(data))
+    logged = data.assign(long_ad=data.length > 10, watch_time=data.length + data.response_time)
+    logged = logged.assign(length=data.length + jitter, t2=1000 * data.response_time)
+    assert observed(logged).best == observed(data).best
+
+
+def test_installs_as_a_join_leaves_them(data):
+    installed = (data.click == 1) & (data.index % 4 == 0)
+    rows = data.assign(
+        installed=np.where(installed, 1, np.nan), paid=np.where(installed, 2, np.nan)
+    )
+    today = observed(rows, ALIKE, install="installed", payout="paid").today
+    assert today["observed_cpm"] == pytest.approx(2000 * installed.mean())
+    with pytest.raises(ddm.DataError, match="never 0"):
+        observed(rows, ALIKE, install=1, payout="paid")
 
 
 def test_clustered_errors_are_those_of_the_clusters_means():
@@ -139,6 +178,38 @@ def test_counted_rows_give_what_their_copies_do(data):
     few = observed(rows, ALIKE.replace(count="n"), **money)
     for name in ("observed_cpm", "observed_cpm_low", "observed_cpm_high"):
         assert column(few.rows, name) == pytest.approx(column(whole.rows, name), rel=0.03)
+
+
+def test_a_few_counted_cells_give_their_rates_and_an_honest_policy():
+    data = experiment(60_000, lambda length, x: 0.06 + 0 * x).assign(x=lambda d: (d.x > 0) * 1)
+    cells, model = (
+        data.groupby(["x", "length", "click"]).size().reset_index(name="n"),
+        BY_LENGTH.replace(count="n"),
+    )
+    rates = data.groupby("length").click.mean().to_numpy()
+    assert column(observed(cells, model, by="x").rows, "observed_p_upper") == pytest.approx(
+        rates, abs=3e-4
+    )
+    value = ddm.policy(cells, model).value
+    assert value["value_low"] < 0.06 < value["value_high"] < 0.07
+
+
+def test_a_trait_that_fixes_the_length_is_not_taken_for_an_experiment(data):
+    result = observed(data.assign(country=data.length.astype(str) + data.os))
+    assert (result.randomised, result.best["clear"]) == (False, False)
+    assert "'country' all but fixes the length" in " ".join(result.notes)
+
+
+def test_a_column_that_follows_from_the_click_is_not_adjusted_for(data):
+    landed = np.random.default_rng(1).random(len(data)) < np.where(data.click, 0.9, 0.02)
+    assert observed(data.assign(landed=landed)).best == observed(data).best
+
+
+def test_a_small_bad_arm_is_advised_against():
+    data = experiment(
+        60_000, lambda length, x: np.where(length == 5, 0.06, 0.12), lengths=[5] + [30] * 59
+    )
+    assert observed(data, exposure=[5, 30]).summary().startswith("Measured: use 30 s.")
 
 
 def test_large_data_keeps_every_click_and_weights_the_rest_back(data, monkeypatch):
@@ -173,7 +244,9 @@ def test_each_segment_has_its_own_best_length_and_evidence():
 
 
 @pytest.mark.parametrize(
-    "keys", [{"window": 20}, {"deadline": 20}, {"where": "response_time < 20"}], ids=str
+    "keys",
+    [{"window": 20}, {"deadline": 20}, {"where": "response_time < 20"}, {"where": "not timed_out"}],
+    ids=str,
 )
 @pytest.mark.parametrize("code", ["late", "empty"])
 def test_money_is_per_impression_served(keys, code):
@@ -181,6 +254,7 @@ def test_money_is_per_impression_served(keys, code):
     data = ddm.simulate(None, truth, rows=20_000, seed=4).to_pandas().astype(float)
     data.loc[:3999, ["click", "response_time"]] = (0, 60) if code == "late" else np.nan
     data.loc[4000:4199, ["click", "response_time"]] = 1, 25
+    data["timed_out"] = data.index < 4200
     money = {"exposure": 30, "install": 0.5, "payout": 2}
     today = ddm.counterfactual(data, truth.replace(**keys), **money).today
     earned = 1000 * data.click.sum() / len(data)

@@ -77,11 +77,22 @@ def test_given_values_keep_their_curve_on_data_that_they_miss(poor):
     assert "poorly" in result.summary().splitlines()[0]
 
 
+def test_a_sound_fit_advises_nothing_on_rows_whose_clicks_it_misses():
+    fit = ddm.fit(ddm.simulate(users(10_000), TRUTH, seed=1), FREE, check=False)
+    others = experiment(10_000, lambda length, x: 0.03 + 0 * x).drop(columns="response_time")
+    assert [each(others).evidence for each in (fit.counterfactual, fit.plan, fit.policy)] == [
+        "withheld"
+    ] * 3
+
+
 def test_a_segment_that_the_fit_misses_gets_no_advice():
     data = ddm.simulate(users(20_000), TRUTH, seed=1).to_pandas()
     data["site"] = [f"site {j % 25}" for j in range(len(data))]
     data.loc[data.site == "site 3", "click"] = 0
-    result = ddm.fit(data, FREE, check=False).counterfactual(data, by="site", exposure=[0, 30])
+    fit = ddm.fit(data, FREE, check=False)
+    result = fit.counterfactual(data, by="site", exposure=[0, 30])
+    unsure = fit.policy(data, by="site").score(data)["fallback"].to_numpy()
+    assert set(data.site[unsure]) == {"site 3"}
     assert [each.name for each in result.segments if each.evidence == "withheld"] == ["site 3"]
 
 

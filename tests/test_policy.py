@@ -27,7 +27,7 @@ def test_each_rows_length_is_the_best_by_predict_also_far_from_the_sample():
     yields = np.array([predicted(rows, TRUTH, t)["p_upper"] * 0.15 - 1e-4 * t for t in LENGTHS])
     found = lengths_of(policy.score(rows))
     assert yields[np.searchsorted(LENGTHS, found), np.arange(400)] == pytest.approx(
-        yields.max(0), 2e-4
+        yields.max(0), 1.1e-3
     )
     assert len(set(found)) > 2
     assert [policy.best_exposure(row) for row in rows.slice(0, 20).to_pylist()] == list(found[:20])
@@ -94,6 +94,18 @@ def test_noise_makes_no_rule_and_no_gain():
     ]
     assert sum(each.rule.tree not in ARMS for each in policies) <= 2
     assert abs(np.mean([each.value["gain"] for each in policies])) < 0.006
+
+
+def test_todays_length_is_kept_unless_another_is_clearly_better():
+    flat = experiment(9000, lambda length, x: 0.1 + 0 * x)
+    assert {ddm.policy(flat, BY_LENGTH, today=t).rule.tree - t for t in ARMS} == {0}
+    assert ddm.policy(None, TRUTH.replace(mu1=-0.5, mu0=0.3), exposure=0).best_exposure({}) == 30
+
+
+def test_an_absent_key_is_a_missing_value(tailored):
+    policy = tailored[2]
+    assert policy.best_exposure({"X": 0.9}) == policy.rule.fallback
+    assert policy.best_exposure({"X": 0.9, "os": "a"}) == 30
 
 
 def test_the_saved_rule_and_its_sql_give_the_same_lengths(tailored, tmp_path):

@@ -22,11 +22,12 @@ from .selection import Filter
 
 _OUTCOME = re.compile(
     r"\b(acc|accuracy|(in)?corr(ect)?|err(ors?)?|hit|miss|resp(onse|onded)?|choice|chosen|key|rt"
-    r"|confidence|rating|feedback|score|outcome|censor(ed)?|outlier|time ?out"
+    r"|confidence|rating|feedback|score|outcome|censor(ed)?|outlier|timed? ?out"
     r"|click(s|ed)?|install(s|ed)?|conver(sions?|ted)|purchased?|revenue|payout|skip(ped)?"
     r"|finish(ed)?|completed?|watch(ed)?|view(ed)?)\b"
 )
 _CONDITION = re.compile(r"\b(stim|target|cond|cue|corr(ect)? (resp|key|ans|side|choice))")
+_LENGTH = re.compile(r"\b(exposure|(ad|skip) (length|len|duration|seconds|secs))\b")
 _SAMPLED_ROWS = 16_384
 _ENOUGH_TIMES = 30
 """With fewer distinct times, a column can be in their order by chance."""
@@ -39,6 +40,11 @@ _NO_GAP = 1.1
 def named_as_condition(name: str) -> bool:
     """As `stimulus` and `correct_response` are."""
     return bool(_CONDITION.search(words_of(name)))
+
+
+def named_as_length(name: str) -> bool:
+    """As `ad_length` is."""
+    return bool(_LENGTH.search(words_of(name)))
 
 
 def named_as_outcome(name: str) -> bool:

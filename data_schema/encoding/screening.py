@@ -91,7 +91,7 @@ class Screening:
         self._roles = model_columns(model, self.columns.names, mode)
         tests, tested = Filter.of(model), _tested_outcomes(model, mode)
         if mode == "served":
-            tests = Filter([], [], [], tests.others)
+            tests = Filter([], [], [], tests.before_and_after()[0])
         first, later = tests.others + tests.mixed, list[ast.expr]()
         waits = bool(model.deadline) and "choice" in self._roles
         (later if waits else first).extend(tests.choice)

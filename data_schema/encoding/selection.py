@@ -7,6 +7,7 @@ the time become the model's window, and a fit refuses any other use of the outco
 
 import ast
 import math
+import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from ..io.columns import Columns
 from ..io.frames import as_table
 from ..io.sources import Source
 from ..limits import MAX_STEPS
-from ..names import fold, label_key, matches, shown
+from ..names import fold, label_key, matches, shown, words_of
 from ..rows import Floats, Mask
 from ..spec.model import Model
 from ..spec.recording import ON_EDGE
@@ -60,6 +61,16 @@ class Filter(NamedTuple):
             else:
                 parts.others.append(condition)
         return parts
+
+    def before_and_after(self) -> tuple[list[ast.expr], list[ast.expr]]:
+        """The tests that say who was served, and those on what came of it, as `not timed_out`."""
+        flags = [x for x in self.others if any(map(_names_timeouts, columns_in(x)))]
+        served = [x for x in self.others if x not in flags]
+        return served, [*self.time, *self.choice, *flags]
+
+
+def _names_timeouts(column: str) -> bool:
+    return bool(re.search(r"\b(timed? ?outs?|no response|responded)\b", words_of(column)))
 
 
 def _holds_text(condition: ast.expr) -> bool:

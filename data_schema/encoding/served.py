@@ -35,8 +35,8 @@ def responses(model: Model, coding: Coding, table: pa.Table) -> Responses:
     click = columns[model.choice].is_in([coding.labels[UPPER]])
     if not matches(model.time, columns.names):
         return Responses(click, np.ones(n, bool), np.zeros(n, bool), np.full(n, np.nan))
-    tests, sieve = Filter.of(model), Sieve(n)
-    outcome = Outcome(model, columns, excluded_by(tests.choice + tests.time, table, []), False)
+    on_outcome, sieve = Filter.of(model).before_and_after()[1], Sieve(n)
+    outcome = Outcome(model, columns, excluded_by(on_outcome, table, []), False)
     choice, _ = outcome.choices_and_times(coding, sieve)
     if model.deadline:  # There, the choice of a row with no time is only a timeout's filler.
         click = click & ~(outcome.listed | (outcome.is_code & (model.timeout != ())))

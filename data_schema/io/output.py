@@ -18,6 +18,8 @@ from ..errors import OutputError
 from .columns import value_type
 
 PathLike = str | os.PathLike[str]
+Record = dict[str, Any]
+"""Figures by name, as JSON holds them."""
 
 # What a spreadsheet would run: a leading = + - @, tab or return, unless the whole is a number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

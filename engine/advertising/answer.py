@@ -4,12 +4,17 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from ...data_schema.fit_file import Adequacy
-from ...data_schema.io.output import json_number
+from ...data_schema.io.output import Record, json_number
 from ...data_schema.names import Label
 from ...data_schema.spec.model import Model
-from ..prediction.holdout import Record
 
 Evidence = Literal["measured", "projected", "withheld"]
+Obstacle = Literal["unconverged", "poor", "misses"]
+"""Why a model gives no advice. With the last, it misses figures that were observed."""
+Gap = Literal["one length", "not comparable", "not asked"]
+"""Why the data's own rows choose no length."""
+EVERYONE = 0
+"""The number of this group. Segment j, as `Segments` counts them, is group j + 1."""
 PER_MILLE = 1000.0
 TRIVIAL = 0.01
 """A gain of this share of the level is no reason to change anything."""
@@ -20,10 +25,17 @@ def with_limits(name: str, value: Any, low: Any, high: Any) -> Record:
     return {key: json_number(x) for key, x in figures.items()}
 
 
+def is_trivial(gain: Any, level: Any) -> Any:
+    return gain <= TRIVIAL * abs(level)
+
+
 def gains(best: Record) -> bool:
-    """Whether a gain is more than trivial, and above zero by any limits that it has."""
+    """Whether a gain was measured clearly, or is more than trivial and above zero by its limits.
+
+    A clear gain can be small only because few users have the worse length today.
+    """
     real = best["gain_low"] is None or best["gain_low"] > 0
-    return bool(real and best["gain"] > TRIVIAL * abs(best["value"]))
+    return bool(best.get("clear") or (real and not is_trivial(best["gain"], best["value"])))
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ class Answer:
     prior_lean: list[Record]
     experiment: Record | None
     uses_model: bool
+    obstacle: Obstacle | None
+    gap: Gap | None
     randomised: bool | None
     current: float | None
     """Today's length, if all rows have the same one or it was named."""

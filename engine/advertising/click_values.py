@@ -17,23 +17,34 @@ from .question import Question
 from .sampling_error import Units
 
 _ALPHA = 0.01
-"""Of the test that a click is worth the same at every length."""
+"""The level of the test that a click is worth the same at every length."""
+_MANY_EMPTY = 0.1
+"""If every click is said to install, more empty payouts than this share may mean none."""
 _LEAST_CLICKS = 20
 """A length with fewer has no worth of its own."""
 
 
 class Amounts(NamedTuple):
-    """Of each of some clicks. NaN is an empty cell."""
+    """The installs and the payout of each of some clicks. NaN is an empty cell."""
 
     install: Floats
     payout: Floats
 
     @classmethod
     def of(cls, question: Question, clicks: pa.Table) -> "Amounts":
-        return cls(
-            _amounts(clicks, question.install, 1, "0 or 1, or a share between them"),
-            _amounts(clicks, question.payout, 1e30, "finite amounts of 0 or more"),
-        )
+        """A column of installs that holds only 1, as a join leaves it, is empty for none."""
+        install = _amounts(clicks, question.install, 1, "0 or 1, or a share between them")
+        payout = _amounts(clicks, question.payout, 1e30, "finite amounts of 0 or more")
+        if (install == 1).any() and not (install < 1).any():
+            install = np.nan_to_num(install)
+        empty = np.isnan(payout).sum()
+        if question.install == 1 and empty > _MANY_EMPTY * len(payout) and not (payout == 0).any():
+            raise DataError(
+                f"Column {shown(question.payout)} is empty for {empty:,} of {len(payout):,} "
+                "clicks, and never 0. If those earned nothing, write 0. Otherwise give the true "
+                "install rate."
+            )
+        return cls(install, payout)
 
     def completed(self, weight: Floats, arm: Ints) -> "Amounts":
         """With the empty cells filled in."""
@@ -65,12 +76,14 @@ def _completed(y: Floats, weight: Floats, arm: Ints) -> Floats:
 
 def spread_among_copies(amounts: Amounts, question: Question, count: Floats) -> Floats:
     """A counted row's share of installs stands for that many zeros and ones."""
-    shares = amounts.install.clip(0, 1) * (isinstance(question.install, str) & (count > 1))
+    if not (isinstance(question.install, str) and count.max(initial=0) > 1):
+        return np.zeros(len(count))
+    shares = amounts.install.clip(0, 1)
     return np.asarray(shares * (1 - shares) * amounts.payout**2)
 
 
 def revenue_of(impressions: Impressions, question: Question) -> Outcome:
-    """That of each impression."""
+    """What each impression earned."""
     click: Mask = impressions.outcome.click
     clicks = impressions.batch.filter(click)
     amounts = Amounts.of(question, clicks.table)
@@ -95,7 +108,7 @@ class ByLength:
     factors: Floats = field(default_factory=lambda: np.ones(0))
     errors: Floats = field(default_factory=lambda: np.zeros(0))
     shares: Floats = field(default_factory=lambda: np.zeros(0))
-    """Each length's, of the clicks."""
+    """Each length's share of the clicks."""
 
     @classmethod
     def of(

@@ -5,26 +5,24 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data_schema.names import listed
-from ..prediction.holdout import Record
-from .answer import Answer, Curve, Evidence, segments_to_change
+from ...data_schema.encoding.outcome_columns import named_as_length
+from ...data_schema.io.output import Record
+from ...data_schema.names import listed, shown
+from .answer import EVERYONE, Answer, Curve, Evidence, segments_to_change
 from .curves import figure_names
 from .experiment import Designer, experiment_on_all
+from .measurement import AS_SERVED
 from .observed import gain_by_segment
 from .projection import Projection
+from .standing import Standing, gap_in
 from .study import Study
 
-_MISS_AMONG_LENGTHS, _MISS_OF_SEGMENT = 0.05, 0.15
-"""By what share a model may miss a measured figure. Lengths differ by little, so it must be close
-to fill in between them. The other is the share at which a fit's own check calls it poor."""
 _ENDS = ("", "_low", "_high")
 _OBSERVED = ("p_upper", "cpm", "p_accidental", "p_deliberate")
 
 
 @dataclass(frozen=True)
 class Adviser:
-    """Groups are numbered as in `Study.observed`."""
-
     study: Study
 
     @cached_property
@@ -34,33 +32,19 @@ class Adviser:
         return {j: each.candidates(self.study.exposures) for j, each in observed.items()}
 
     @cached_property
-    def _attempt(self) -> Projection | None:
-        return Projection(self.study) if self.study.model_holds else None
+    def standing(self) -> Standing:
+        return Standing(Projection(self.study, self.study.exposures))
 
-    def _missed(self, large: float) -> set[int]:
-        """The groups whose measured figures the model misses."""
-        observed, curves = self.study.observed, self._attempt.by_group if self._attempt else {}
-        return {
-            j
-            for j in observed.keys() & curves.keys()
-            if observed[j].is_missed_by([*curves[j].rows, curves[j].today], len(observed), large)
-        }
-
-    @cached_property
-    def _misses_lengths(self) -> bool:
-        return len(self.study.arms) > 1 and bool(self._missed(_MISS_AMONG_LENGTHS))
-
-    @cached_property
+    @property
     def projection(self) -> Projection | None:
-        """A fit fills in other lengths only if it reproduces the measured ones."""
-        return self._attempt if self.study.is_given or not self._misses_lengths else None
+        """Given values are the user's own premise, and have their curve whatever the data says."""
+        stands = self.study.is_given or not self.standing.obstacle
+        return self.standing.projection if stands else None
 
     @cached_property
     def _projected(self) -> dict[int, Curve]:
-        """A fit's own check may not have seen the segments, so one that it misses has no curve."""
-        missed = set() if self.study.is_given else self._missed(_MISS_OF_SEGMENT) - {0}
         curves = self.projection.by_group if self.projection else {}
-        return {j: curve for j, curve in curves.items() if j not in missed}
+        return {j: curve for j, curve in curves.items() if j not in self.standing.missed_segments}
 
     @cached_property
     def _blank(self) -> Record:
@@ -101,12 +85,13 @@ class Adviser:
 
     @cached_property
     def _unplanned(self) -> dict[int, Curve]:
-        groups = sorted({0, *self._projected, *self.study.observed})
+        groups = sorted({EVERYONE, *self._projected, *self.study.observed})
         return {j: self._curve(j, self._projected.get(j)) for j in groups}
 
     @cached_property
     def designer(self) -> Designer:
-        return Designer(self.study, self._unplanned, set(self._projected))
+        trusted = set() if self.standing.obstacle else set(self._projected)
+        return Designer(self.study, self._unplanned, trusted)
 
     @cached_property
     def curves(self) -> dict[int, Curve]:
@@ -117,9 +102,9 @@ class Adviser:
         }
 
     def _targeting(self) -> dict[str, Record]:
-        projected = [j for j in self._projected if j]
+        projected = [j for j in self._projected if j != EVERYONE]
         targeting = self.projection.curves.targeting(projected) if self.projection else {}
-        everyone, groups = self.curves[0], [j for j in self.study.observed if j]
+        everyone, groups = self.curves[EVERYONE], [j for j in self.study.observed if j != EVERYONE]
         if everyone.evidence == "measured" and everyone.best and groups:
             segments = [self.study.observed[j] for j in groups]
             shares = np.array([each.group.share for each in segments])
@@ -131,18 +116,27 @@ class Adviser:
         study, notes = self.study, list[str]()
         if measurement := study.measurement:
             notes += [*measurement.assignment.notes, *measurement.impressions.notes]
-            comparable = study.observed[0].group.comparable
+            comparable = study.observed[EVERYONE].group.comparable[:AS_SERVED]
             if len(study.arms) > 1 and not comparable.all():
                 lengths = ", ".join(f"{x:g}" for x in np.array(study.arms)[~comparable])
                 notes.append(
                     f"The rows at {lengths} s cannot be compared with the others: some kinds of "
                     "user hardly ever got that length, or its rows are nearly all of one cluster."
                 )
+            if len(study.arms) > 1 and (unasked := sorted({*study.arms} - {*study.exposures})):
+                lengths = ", ".join(f"{x:g}" for x in unasked)
+                notes.append(f"The data also measures {lengths} s, which exposure leaves out.")
             if not study.arms and len(study.exposures_in_data) > 1:
                 notes.append("No lengths are common enough to be measured. Round them to a few.")
             if "p_accidental" in measurement.outcomes:
                 notes.append(f"Observed clicks within {study.tap_time:.2g} s count as accidental.")
-        if self._misses_lengths:
+        unused = [] if isinstance(study.written.exposure, str) else study.source.names
+        if lengths_in := next(filter(named_as_length, unused), None):
+            notes.append(
+                f"Every row is taken to have had {study.longest:g} s. If {shown(lengths_in)} holds "
+                "each one's length, name it as the model's exposure, and it will be measured."
+            )
+        if self.standing.obstacle == "misses":
             notes.append("The model misses the figures that were measured at the data's lengths.")
         if self.projection and (bare := [c.name for c in self.curves.values() if not c.best]):
             notes.append(
@@ -158,7 +152,7 @@ class Adviser:
         lean = projection.prior_lean if projection else None
         measurement = study.measurement if len(study.arms) > 1 else None
         return Answer(
-            model=study.specified.model,
+            model=study.written,
             labels=study.specified.encoder.labels,
             everyone=everyone,
             by=list(question.columns),
@@ -169,6 +163,8 @@ class Adviser:
             prior_lean=lean.variants() if lean else [],
             experiment=experiment_on_all(everyone, changing),
             uses_model=projection is not None,
+            obstacle=self.standing.obstacle,
+            gap=gap_in(study),
             randomised=not measurement.assignment.varies_with if measurement else None,
             current=study.current,
             n=study.drawn.usable,

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...data_schema.io.output import json_number
+from ...data_schema.io.output import Record, json_number
 from ...data_schema.rows import Floats
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.parameters import GUESS
 from ..numerics import autodiff as ad
 from ..numerics.autodiff import Dual
 from ..prediction.delta_method import NOISE, Scale, Uncertainty
-from ..prediction.holdout import Record
 from .aggregate import QUANTITIES, Scenario, ScenarioSums, Tally
-from .answer import PER_MILLE, TRIVIAL, Curve, with_limits
+from .answer import PER_MILLE, Curve, is_trivial, with_limits
 from .revenue import Revenue
 
 _SCALES: dict[str, Scale] = {"mean_time_upper": "log", "mean_time_lower": "log", "cpm": "identity"}
@@ -205,7 +204,7 @@ class Curves:
         groups = list(map(int, np.flatnonzero(self.sums.weight)))
         place, *places = (self._best_place(goal[:choices, j]) for j in groups)
         gain, tops = goal[place, 0] - goal[self.today, 0], goal[:choices].max(0)
-        losses = [tops[j] - goal[self._best(j)[0], j] > TRIVIAL * abs(tops[j]) for j in groups]
+        losses = [not is_trivial(tops[j] - goal[self._best(j)[0], j], tops[j]) for j in groups]
         rows = [{k: json_number(y[j, 0]) for k, y in figures.items()} for j in range(choices)]
         return {
             "best": {"exposure": self.exposures[place], "gain": json_number(gain)},

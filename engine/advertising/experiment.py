@@ -11,9 +11,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from ...data_schema.errors import ModelError
+from ...data_schema.io.output import Record
 from ..estimation.estimates import critical_value
-from ..prediction.holdout import Record
-from .answer import PER_MILLE, TRIVIAL, Curve, gains
+from .answer import EVERYONE, PER_MILLE, Curve, gains, is_trivial
 from .study import Study
 
 POWER = 0.8
@@ -29,7 +29,7 @@ class Arm(NamedTuple):
     """The goal before any cost."""
 
     def variance(self, spread: float) -> float:
-        """Of what one impression yields. `Study.click_spread` gives the spread."""
+        """The variance of what one impression yields. `Study.click_spread` gives the spread."""
         return self.gross**2 * (spread / self.rate - 1) if self.rate else 0.0
 
 
@@ -45,7 +45,7 @@ class Comparison(NamedTuple):
 
     @property
     def variance(self) -> float:
-        """Of the gain, with one impression in each arm."""
+        """The variance of the gain, with one impression in each arm."""
         return self.control.variance(self.spread) + self.challenger.variance(self.spread)
 
     def size(self, power: float, variance: float | None = None) -> int:
@@ -58,7 +58,7 @@ class Comparison(NamedTuple):
         return NormalDist().cdf(errors - critical_value(self.alpha))
 
     def record(self, power: float = POWER, n: int | None = None) -> Record:
-        """For this power, or else for this size."""
+        """The plan that has this power or, if `n` is given, this size."""
         return {
             "arms": [self.challenger.exposure, self.control.exposure],
             "n_per_arm": n or self.size(power),
@@ -71,9 +71,9 @@ class Comparison(NamedTuple):
 class Designer:
     study: Study
     curves: dict[int, Curve]
-    """By group, as in `Study.observed`."""
+    """By the number of each group."""
     projected: set[int]
-    """The groups that the model gives figures for."""
+    """The groups whose projections can be trusted enough to test."""
 
     def _arm(self, group: int, exposure: float | None) -> Arm:
         question, row = self.study.question, self.curves[group].row_at(exposure)
@@ -87,7 +87,7 @@ class Designer:
     @cached_property
     def _comparisons(self) -> int:
         """A measurement allows for each new arm, for everyone and in each segment."""
-        segments = [curve for j, curve in self.curves.items() if j]
+        segments = [curve for j, curve in self.curves.items() if j != EVERYONE]
         arms = {curve.best["exposure"] for curve in segments if curve.best and gains(curve.best)}
         return len(self.curves) * max(len(arms), 1)
 
@@ -108,20 +108,22 @@ class Designer:
         if curve.evidence == "measured":
             if row["observed_n"] or (row[f"{goal}_low"] or -math.inf) <= base.goal:
                 return None
-        elif row[goal] - base.goal <= TRIVIAL * abs(row[goal]):
+        elif is_trivial(row[goal] - base.goal, row[goal]):
             row = min(rows, key=lambda row: row["exposure"])
         return self._comparison(group, base, self._arm(group, row["exposure"]))
 
     def of_lift(self, group: int, lift: float) -> Comparison | None:
-        """Of the projection's challenger or, with none, of the shortest other length."""
-        control, test = self._control(self.curves[group]), self.of_projection(group)
-        if self.curves[0].today["p_upper"] is None:
+        """A test for a named gain, at the length that promises most or else the shortest."""
+        curve, test = self.curves[group], self.of_projection(group)
+        control = self._control(curve) if self.study.current is None else self.study.current
+        if self.curves[EVERYONE].today["p_upper"] is None:
             raise ModelError("lift needs today's figure, so give data that says who clicked.")
         others = [x for x in self.study.exposures if x != control]
         if not others or self.curves[group].row_at(control)["p_upper"] is None:
             return None
         base = self._arm(group, control)
-        exposure, more = test.challenger.exposure if test else min(others), lift * base.gross
+        favourite = test.challenger.exposure if test else curve.best and curve.best["exposure"]
+        exposure, more = favourite if favourite in others else min(others), lift * base.gross
         better = Arm(exposure, base.goal + more, min(base.rate * (1 + lift), 1), base.gross + more)
         return self._comparison(group, base, better)
 

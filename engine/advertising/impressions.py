@@ -6,24 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from ...data_schema.encoding.encoder import Encoder
+from ...data_schema.encoding.outcome import EXCLUDED
 from ...data_schema.encoding.served import Responses, responses
 from ...data_schema.formulas.design import Design
 from ...data_schema.io.columns import Columns
 from ...data_schema.io.sources import Source
 from ...data_schema.limits import MAX_ARMS
-from ...data_schema.names import matches
+from ...data_schema.names import by_reason, matches
 from ...data_schema.rows import EXPOSURE, Floats, Ints, Mask
 from ..data.block import Block
 from ..data.population import Batch, Population
+from .sampling_error import dealt_into_folds
 
 MOST_HELD = 2**20
-"""Of the clicks, and of the other impressions. Clicks are rare, and it is they that carry nearly
+"""So many clicks are held, and as many other impressions. Clicks are rare, and they carry nearly
 all the information, so a sample of the others loses next to nothing."""
 LEAST_IN_ARM = 30
 _ARMS_COVER = 0.8
 """If the commonest lengths hold less than this share of the rows, lengths vary too finely."""
+_JITTER, _MOST_JITTER = 0.02, 0.09
+"""A length within this share, and these seconds, of a multiple of 0.5 s is that: 29.98 s is 30."""
 _DECIMALS = 5
-"""Of a length. Beyond them, a float32 differs from the number that was typed."""
+"""Lengths are rounded to these. Beyond them, a float32 differs from the number that was typed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,29 +38,38 @@ class Impressions:
     """How many impressions each row stands for."""
     outcome: Responses
     exposure: Floats
+    fold: Ints
+    """For cross-fitting."""
+    left_out: dict[str, int]
     notes: list[str]
 
     @classmethod
     def read(cls, source: Source, encoder: Encoder, columns: list[str]) -> "Impressions | None":
-        """With these columns too. None where the data does not say who clicked."""
+        """Read them, with these columns too. None where the data does not say who clicked."""
         model = encoder.model
         outcomes = [name for name in (model.choice, model.time) if matches(name, source.names)]
         if model.choice not in outcomes:
             return None
         bare = replace(encoder, design=Design({}, {}, {}))
         population = Population(source, bare, "served", (*outcomes, *columns))
-        batch, scale, notes = _held(population)
+        batch, scale, left_out, notes = _held(population)
         if not Columns(batch.table)[model.choice].is_in(encoder.labels).any():
             return None
-        block = batch.block
+        rows, count, fold = dealt_into_folds(batch.block)
+        block, scale = replace(batch.block.take(rows), count=count), scale[rows]
+        batch = Batch(
+            batch.table if len(rows) == batch.table.num_rows else batch.table.take(rows), block
+        )
         weight = scale if block.weight is None else scale * block.weight
         own = block.design[EXPOSURE][0] if EXPOSURE in block.design else np.array(model.exposure)
         return cls(
             Batch(batch.table, replace(block, weight=weight)),
             block.count * scale,
             responses(model, encoder.coding, batch.table),
-            np.broadcast_to(np.round(own, _DECIMALS), len(block)),
-            notes,
+            np.broadcast_to(nominal(own), len(block)),
+            fold,
+            left_out,
+            [*_not_counted(left_out), *notes],
         )
 
     @property
@@ -80,23 +93,30 @@ class Impressions:
 
     @cached_property
     def in_arm(self) -> Mask:
-        """Of shape (arms, rows)."""
+        """Whether each row is in each arm: (arms, rows)."""
         return np.asarray(self.arm == np.arange(len(self.lengths))[:, None])
+
+
+def nominal(exposure: Floats) -> Floats:
+    """Lengths as they were meant, without the noise of a player's clock."""
+    round_number = np.round(2 * exposure) / 2
+    close = abs(exposure - round_number) <= np.minimum(_JITTER * round_number, _MOST_JITTER)
+    return np.where(close, round_number, np.round(exposure, _DECIMALS))
 
 
 def arm_of(exposure: Floats, lengths: list[float]) -> Ints:
     """Each exposure's place among the lengths. Any other comes after them all."""
-    arm, rounded = np.full(len(exposure), len(lengths)), np.round(exposure, _DECIMALS)
+    arm, rounded = np.full(len(exposure), len(lengths)), nominal(exposure)
     for place, length in enumerate(lengths):
         arm[rounded == length] = place
     return arm
 
 
-def _held(population: Population) -> tuple[Batch, Floats, list[str]]:
-    """All rows or a sample of each outcome's, and how many rows each one was drawn from."""
+def _held(population: Population) -> tuple[Batch, Floats, dict[str, int], list[str]]:
+    """All rows or a sample of each outcome's; how many each stands for; those left out; a note."""
     if population.source.rows <= MOST_HELD:
         drawn = population.sample(most=MOST_HELD)
-        return drawn.batch, np.ones(drawn.usable), []
+        return drawn.batch, np.ones(drawn.usable), drawn.left_out, []
     encoder = population.encoder
 
     def upper(batch: Batch) -> Mask:
@@ -110,5 +130,12 @@ def _held(population: Population) -> tuple[Batch, Floats, list[str]]:
         f"Observed figures are from {sizes[0]:,} of the {clicks.usable:,} clicks and {sizes[1]:,} "
         f"of the {others.usable:,} other rows, drawn at random and weighted back."
     )
-    whole = clicks.whole and others.whole
-    return Batch.join([clicks.batch, others.batch]), scale, [] if whole else [note]
+    notes = [] if clicks.whole and others.whole else [note]
+    return Batch.join([clicks.batch, others.batch]), scale, clicks.left_out, notes
+
+
+def _not_counted(left_out: dict[str, int]) -> list[str]:
+    text = f"Rows that do not count as impressions: {by_reason(left_out)}."
+    if EXCLUDED in left_out:
+        text += " If the filter reads what happened after the ad, it biases every figure."
+    return [text] if left_out else []

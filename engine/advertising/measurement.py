@@ -14,17 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data_schema.rows import Floats, Ints, Mask
-from ..estimation.estimates import critical_value
-from .assignment import Assignment
+from .assignment import MOST_UNREACHED, Assignment
 from .impressions import LEAST_IN_ARM, Impressions
-from .sampling_error import FOLDS, Units, folds_of
+from .sampling_error import FOLDS, LEAST_CLUSTERS, Units
 
 _RIDGE = 30.0
 """In rows. It keeps the effect of a rare trait near zero."""
 _CHUNK = 65_536
-_MOST_UNREACHED = 0.05
-"""A length is not comparable if more than this share of the users hardly ever get it."""
-_LEAST_CLUSTERS = 2.0
+AS_SERVED = -1
+"""Means come one for each arm, and then this one of all rows at the lengths that they had."""
 
 
 class Outcome(NamedTuple):
@@ -36,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 class Means(NamedTuple):
-    """Of one outcome among some users: at each length, and lastly at the lengths as served."""
+    """The means of one outcome among some users: in each arm, and lastly as served."""
 
     value: Floats
     covariance: Floats
@@ -56,21 +54,29 @@ class Group:
         return self.measurement.units.take(self.rows)
 
     @cached_property
+    def _reached(self) -> Mask:
+        """Which means are of every kind of user. The others cannot be adjusted, and stay plain."""
+        weight = self.measurement.impressions.block.row_weight[self.rows]
+        unreached = self.measurement.assignment.hardly_ever[:, self.rows] @ weight / weight.sum()
+        return np.append(unreached <= MOST_UNREACHED, True)
+
+    @cached_property
     def _shares(self) -> Floats:
-        """That of one copy of each row in each of the means: (arms + 1, rows)."""
+        """The weight that one copy of each row has in each of the means: (arms + 1, rows)."""
         impressions = self.measurement.impressions
         weight = (impressions.block.row_weight / impressions.block.count)[self.rows]
         by_arm = self.measurement.assignment.weights(impressions, self.rows)
+        by_arm = np.where(self._reached[:AS_SERVED, None], by_arm, by_arm > 0)
         shares = np.vstack([by_arm * weight, weight])
         return np.asarray(shares / (shares @ self._units.count)[:, None])
 
     def mean(self, x: Floats | Mask) -> Floats:
-        """Over all of these rows, along the last axis."""
-        return np.asarray(x[..., self.rows] @ (self._shares[-1] * self._units.count))
+        """The mean over all of these rows, along the last axis."""
+        return np.asarray(x[..., self.rows] @ (self._shares[AS_SERVED] * self._units.count))
 
     @property
     def share(self) -> float:
-        """Of everyone."""
+        """The share of everyone that these users are."""
         weight = self.measurement.impressions.block.row_weight
         return float(weight[self.rows].sum() / weight.sum())
 
@@ -81,33 +87,22 @@ class Group:
         return np.append(np.bincount(impressions.arm[self.rows], counts, arms)[:arms], counts.sum())
 
     @cached_property
-    def _clusters(self) -> Floats:
-        clustered = self._units.cluster is not None
-        return self._units.effective(self._shares) if clustered else np.full(len(self.n), np.inf)
-
-    @cached_property
     def comparable(self) -> Mask:
-        """Which arms have enough rows and clusters, and of every kind of user."""
-        reached = self.mean(self.measurement.assignment.hardly_ever) <= _MOST_UNREACHED
-        return reached & ((self.n >= LEAST_IN_ARM) & (self._clusters >= _LEAST_CLUSTERS))[:-1]
-
-    def _for_few_clusters(self, alpha: float) -> Floats:
-        """The factor of a standard error that makes a normal interval one of Student's t."""
-        from scipy.special import stdtrit
-
-        freedom = np.where(self._clusters >= _LEAST_CLUSTERS, self._clusters - 1, np.nan)
-        reach = stdtrit(np.minimum(freedom, 1e9), 1 - alpha / 2)
-        return np.asarray(np.sqrt(1 + 1 / freedom) * reach / critical_value(alpha))
+        """Which means rest on enough rows and clusters, and on every kind of user."""
+        enough = (self.n >= LEAST_IN_ARM) & (self._units.effective(self._shares) >= LEAST_CLUSTERS)
+        return np.asarray(self._reached & enough)
 
     def means(self, name: str, alpha: float) -> Means:
         outcome, shares, count = self.measurement.outcomes[name], self._shares, self._units.count
-        expected = self.measurement.expected[name]
-        y, g, g_mean = outcome.y[self.rows], expected[self.rows], self.mean(expected)
-        residuals = shares @ (count * (y - g))
-        influence = shares * (y - g - residuals[:, None]) + shares[-1] * (g - g_mean)
+        y = outcome.y[self.rows]
+        g = self._reached[:, None] * self.measurement.expected[name][self.rows]
+        g_mean, residuals = g @ (shares[AS_SERVED] * count), (shares * (y - g)) @ count
+        influence = shares * (y - g - residuals[:, None]) + shares[AS_SERVED] * (
+            g - g_mean[:, None]
+        )
         spread = np.broadcast_to(outcome.spread, len(outcome.y))[self.rows]
         covariance = self._units.covariance(influence) + (shares * spread * count) @ shares.T
-        factor = self._for_few_clusters(alpha)
+        factor = self._units.allowance(shares, alpha)
         event = self.measurement.size_of_event[name] / self.n
         # One more event's variance keeps an arm with few clicks or none from looking certain.
         covariance = covariance * np.outer(factor, factor) + np.diag(event**2)
@@ -123,10 +118,6 @@ class Measurement:
     @cached_property
     def units(self) -> Units:
         return Units.of(self.impressions.block)
-
-    @cached_property
-    def fold(self) -> Ints:
-        return folds_of(self.impressions.block)
 
     @cached_property
     def size_of_event(self) -> dict[str, float]:
@@ -151,7 +142,7 @@ class Measurement:
             parts = answers[:, rows], impressions.in_arm[:, rows], y[:, rows]
             xy = np.vstack([np.ones(len(weight[rows])), *parts])
             for k, moment in enumerate(moments):
-                own = xy[:, (chosen := self.fold[rows] == k)]
+                own = xy[:, (chosen := impressions.fold[rows] == k)]
                 moment += (own[:terms] * weight[rows][chosen]) @ own.T
         others = moments.sum(0) - moments
         ridge = np.diag([1e-9, *[_RIDGE] * (terms - 1)])
@@ -160,5 +151,5 @@ class Measurement:
         usual, g = np.array([np.average(x, weights=weight) for x in answers]), np.empty(y.shape)
         for rows in chunks:
             by_fold = slopes @ (answers[:, rows] - usual[:, None])
-            g[:, rows] = np.take_along_axis(by_fold, self.fold[None, None, rows], 0)[0]
+            g[:, rows] = np.take_along_axis(by_fold, impressions.fold[None, None, rows], 0)[0]
         return dict(zip(self.outcomes, g, strict=True))

@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data_schema.io.output import json_number
+from ...data_schema.io.output import Record, json_number
 from ...data_schema.rows import Floats
 from ..estimation.estimates import critical_value
-from ..prediction.holdout import Record
 from .answer import PER_MILLE, with_limits
 from .impressions import arm_of
-from .measurement import Group, Means
+from .measurement import AS_SERVED, Group, Means
 from .question import Question
 
 _MISS_ALPHA = 0.01
@@ -28,7 +27,7 @@ def simultaneous_reach(alpha: float, log_comparisons: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """Some users' measured figures. A place is that of an arm, or the last for all as served."""
+    """Some users' measured figures. A place is that of an arm, or AS_SERVED."""
 
     group: Group
     question: Question
@@ -41,7 +40,7 @@ class Observed:
         """None if these users never had that length. No exposure stands for today's."""
         exposure = self.question.today if exposure is None else exposure
         if exposure is None:
-            return len(self.lengths)
+            return AS_SERVED
         place = int(arm_of(np.array([exposure]), self.lengths)[0])
         return place if place < len(self.lengths) and self.group.n[place] else None
 
@@ -64,17 +63,20 @@ class Observed:
         """As Wilson's interval does, this one leans away from where a count must end."""
         value, covariance, event = self._means[name]
         is_rate, z = name != "cpm", critical_value(self.question.alpha)
-        middle = value[place] + z**2 / 2 * event[place] * (1 - 2 * value[place] * is_rate)
+        lean = 1 - 2 * value[place] if is_rate else 1.0
+        middle = value[place] + z**2 / 2 * event[place] * lean
         ends = middle + z * np.sqrt(covariance[place, place]) * np.array([-1, 1])
         low, high = ends.clip(0, 1) if is_rate else ends
         return value[place], min(low, value[place]), max(high, value[place])
 
     def _difference(self, means: Means, place: int, other: int) -> tuple[float, float]:
-        """With its standard error."""
+        """The mean at one place less that at the other, and its standard error."""
         (value, covariance, _), pair = means, [place, other]
         variance = np.array([1, -1]) @ covariance[np.ix_(pair, pair)] @ np.array([1, -1])
         # With one length, its rows are all the rows.
-        same = place == other or self.group.n[place] == self.group.n[other] == self.group.n[-1]
+        same = (
+            place == other or self.group.n[place] == self.group.n[other] == self.group.n[AS_SERVED]
+        )
         return (0.0, 0.0) if same else (value[place] - value[other], math.sqrt(abs(variance)))
 
     def fields(self, exposure: float | None) -> Record:
@@ -100,8 +102,8 @@ class Observed:
 
     def candidates(self, exposures: list[float]) -> list[int]:
         """The places of those exposures that can be chosen by their own rows."""
-        usable, today = np.append(self.group.comparable, True), self.place_of(None)
-        if usable[:-1].sum() < 2 or today is None or not usable[today]:
+        usable, today = self.group.comparable, self.place_of(None)
+        if usable[:AS_SERVED].sum() < 2 or today is None or not usable[today]:
             return []
         return sorted(j for j in map(self.place_of, exposures) if j is not None and usable[j])
 
@@ -114,7 +116,7 @@ class Observed:
         assert today is not None
         # Of two arms, what one gains over their mixture the other loses.
         mirrored = today in candidates or len(candidates) == len(self.lengths) == 2
-        comparisons = max(len(candidates) - mirrored, 1) * groups
+        comparisons = max(len(candidates) - 1 if mirrored else len(candidates), 1) * groups
         reach = simultaneous_reach(self.question.alpha, math.log(comparisons))
         gain, error = self._difference(self.goal, place, today)
         rivals = {j: self._difference(self.goal, place, j) for j in candidates if j != place}
@@ -129,7 +131,7 @@ class Observed:
         }
 
     def lead_over(self, candidates: list[int], exposure: float) -> tuple[float, float]:
-        """Of the best candidate over another length, with its standard error."""
+        """The lead of the best candidate over another length, with its standard error."""
         if (other := self.place_of(exposure)) not in candidates or other is None:
             return 0.0, 0.0
         return self._difference(self.goal, max(candidates, key=self.goal.value.__getitem__), other)
@@ -140,7 +142,7 @@ class Observed:
         reach = critical_value(_MISS_ALPHA / (max(len(self.lengths), 1) * groups * len(names)))
         for row in rows:
             place = self.place_of(row["exposure"])
-            if place is None or not np.append(self.group.comparable, True)[place]:
+            if place is None or not self.group.comparable[place]:
                 continue
             for name in names:
                 value, covariance, _ = self._means[name]
@@ -153,7 +155,10 @@ class Observed:
 def gain_by_segment(
     segments: list[Observed], shares: Floats, exposures: list[float], common: float
 ) -> Record:
-    """From each segment's best length, over the common one. Its limits hold for every such plan."""
+    """The gain if each segment has its best length, and not the common one.
+
+    Its limits hold for every way to give the segments lengths.
+    """
     candidates = [each.candidates(exposures) for each in segments]
     pairs = zip(segments, candidates, strict=True)
     leads, errors = np.array([each.lead_over(own, common) for each, own in pairs]).T

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from ...data_schema.checks import require_number, require_whole
-from ..prediction.holdout import Record
-from .answer import Answer, Curve, segments_to_change
+from ...data_schema.io.output import Record
+from .answer import EVERYONE, Answer, Curve, segments_to_change
 from .counterfactual import Adviser
 from .experiment import POWER, Comparison, experiment_on_all
 from .information import Information
@@ -46,8 +46,12 @@ class Planner:
         """The size that the model needs. What a click earns stays as uncertain as it was."""
         study, arms = self.adviser.study, [test.challenger.exposure, test.control.exposure]
         users, lengths = study.drawn.batch, [x for x in arms if x is not None]
-        users = users.filter(study.segments.of(users) == group - 1) if group else users
-        if not (self.adviser.projection and len(users.block) and len(lengths) == len(arms)):
+        users = users if group == EVERYONE else users.filter(study.segments.of(users) + 1 == group)
+        if not (
+            group in self.adviser.designer.projected
+            and len(users.block)
+            and len(lengths) == len(arms)
+        ):
             return None
         share = Information(study.specified, users.block, study.device).share_of_variance(lengths)
         of_clicks = test._replace(spread=1.0).variance

@@ -9,19 +9,23 @@ import pyarrow as pa
 
 from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.io.columns import Columns
+from ...data_schema.io.output import Record
 from ...data_schema.rows import Floats, Mask
 from ..data.block import Block
 from ..data.population import Batch, rows_of
 from ..likelihood.specified import Specified
-from ..prediction.holdout import Record
 from ..prediction.surface import Surface
-from .counterfactual import Adviser
+from .answer import EVERYONE, Obstacle
+from .projection import Projection
 from .rule import Rule
 from .rule_search import Scores, Search, known_values
+from .rule_value import held_out_value, projected_value
+from .standing import Standing, gap_in
 from .study import Study
 
-_TIE = 1e-4
-"""Lengths whose yields differ by this share are as good, and the shortest is taken."""
+_TIE, _TIE_WITH_TODAY = 1e-4, 1e-3
+"""Of lengths whose yields differ by the first share, the shortest is taken. Today's is kept within
+the second."""
 _RULE_ROWS = 65_536
 """A model's scores have no noise, so these are enough to learn a rule from."""
 
@@ -31,10 +35,12 @@ class ByModel:
     """Gives each user the length at which the model expects the most."""
 
     study: Study
+    missed: list[int]
+    """The segments that the model misses, whose users it gives no length."""
 
     @cached_property
     def lengths(self) -> list[float]:
-        return sorted(self.study.exposures)
+        return _choices(self.study)
 
     @cached_property
     def _specified(self) -> Specified:
@@ -48,6 +54,12 @@ class ByModel:
         return self._specified.encoder
 
     @cached_property
+    def columns(self) -> list[str]:
+        """Those that a row needs."""
+        study = self.study
+        return [*self.encoder.columns(study.source, "served"), *study.question.columns]
+
+    @cached_property
     def _surface(self) -> Surface:
         study = self.study
         sample = study.specified.values(study.drawn.batch.block.design)
@@ -55,7 +67,8 @@ class ByModel:
 
     @cached_property
     def _terms(self) -> Floats:
-        """At each length, a yield is (a p + b) times a click's usual worth, less c."""
+        """At each length: what turns the model's chance into clicks at their usual worth, the other
+        clicks at that worth, and the cost."""
         study, lengths = self.study, np.array(self.lengths)
         described, other_clicks = np.transpose([study.serving.at(x)[:, 0] for x in self.lengths])
         worth = study.revenue.by_length.at(lengths) if study.revenue else 1.0
@@ -63,23 +76,30 @@ class ByModel:
         return np.array(terms)[..., None]
 
     def yields(self, block: Block, worth: Floats) -> Floats:
-        """Per impression: (lengths, rows)."""
-        a, b, c = self._terms
+        """What an impression of each row yields at each length: (lengths, rows)."""
+        factor, other_clicks, cost = self._terms
         chances = self._surface.chances(self._specified.values(block.design))
-        return np.asarray((a * chances + b) * worth - c)
+        return np.asarray((factor * chances + other_clicks) * worth - cost)
 
     def best(self, table: pa.Table) -> tuple[Floats, Mask]:
         """The lengths of the rows that the model can describe, and which those are."""
         rows, study = self.encoder.encode(table, "served"), self.study
         if not len(rows.choice):
             return np.zeros(0), rows.keep
-        block, worth = Block.of(rows, None), np.ones(1)
-        if study.question.cost:  # Otherwise a click's worth does not change which length is best.
-            batch = Batch(rows_of(table, rows.keep), block)
-            worth = study.worth(batch, study.segments.of(batch))
-        yields = self.yields(block, worth)
+        batch = Batch(rows_of(table, rows.keep), Block.of(rows, None))
+        segment = study.segments.of(batch)
+        # Without a cost, a click's worth does not change which length is best.
+        yields = self.yields(
+            batch.block, study.worth(batch, segment) if study.question.cost else np.ones(1)
+        )
         top = yields.max(0)
-        return np.take(self.lengths, (yields >= top - _TIE * abs(top)).argmax(0)), rows.keep
+        best = np.take(self.lengths, (yields >= top - _TIE * abs(top)).argmax(0))
+        if study.current is not None:
+            today = yields[self.lengths.index(study.current)]
+            best[today >= top - _TIE_WITH_TODAY * abs(top)] = study.current
+        trusted, described = ~np.isin(segment, self.missed), rows.keep.copy()
+        described[rows.keep] = trusted
+        return best[trusted], described
 
 
 class Learned(NamedTuple):
@@ -89,37 +109,46 @@ class Learned(NamedTuple):
     """None where the rule itself gives the best lengths."""
 
 
-def learn_policy(study: Study) -> Learned | None:
-    """None where nothing is measured, and the model does not hold."""
-    arms = study.observed[0].candidates(study.exposures) if study.observed else []
-    if arms:
-        return _measured(study, arms)
-    holds = Adviser(study).projection if len(study.arms) > 1 else study.model_holds
-    return _projected(study) if holds else None
+def _choices(study: Study) -> list[float]:
+    """Today's length is always among them, so that no user is given a worse one."""
+    return sorted({*study.exposures, *([] if study.current is None else [study.current])})
 
 
-def _measured(study: Study, arms: list[int]) -> Learned:
-    measurement = study.observed[0].group.measurement
-    table = measurement.impressions.batch.table
-    scores = Scores.measured(measurement, arms, study.question)
-    search = Search(measurement.assignment.traits.of_columns(study.covariates), scores)
-    tree = search.tree(np.arange(len(scores.weight)))
-    rule = Rule(tree, known_values(tree, Columns(table)), scores.best(slice(None)), "measured")
-    return Learned(rule, search.held_out(measurement, study.question), None)
+def learn_policy(study: Study) -> Learned | Obstacle:
+    """A policy or, where nothing is measured, why the model gives none."""
+    if gap_in(study) is None:
+        return _measured(study)
+    standing = Standing(Projection(study, study.arms or [study.longest]))
+    return standing.obstacle or _projected(study, [j - 1 for j in standing.missed_segments])
 
 
-def _projected(study: Study) -> Learned:
-    by_model, sample = ByModel(study), study.drawn.batch
-    sample = sample.filter(
-        np.arange(len(sample.block)) % (len(sample.block) // _RULE_ROWS + 1) == 0
+def _measured(study: Study) -> Learned:
+    observed, question = study.observed[EVERYONE], study.question
+    measurement = observed.group.measurement
+    scores = Scores.measured(measurement, observed.candidates(_choices(study)), question)
+    search = Search(
+        measurement.assignment.traits.of_columns(study.covariates), scores, study.current
     )
-    block, lengths = sample.block, by_model.lengths
-    yields = by_model.yields(block, study.worth(sample, study.segments.of(sample)))
-    scores = Scores(lengths, yields, np.zeros(yields.shape), block.row_weight, block.count)
-    search = Search(study.traits_of(sample.table), scores)
-    tree, current = search.tree(np.arange(len(block))), study.current
-    fallback = scores.best(slice(None)) if current is None else current
-    rule = Rule(tree, known_values(tree, Columns(study.drawn.batch.table)), fallback, "projected")
-    today = yields[lengths.index(current)] if current in lengths and current is not None else None
-    value = search.projected(tree, today, study.question)
+    tree = search.tree(rows := np.arange(len(scores.weight)))
+    known = known_values(tree, Columns(measurement.impressions.batch.table))
+    rule = Rule(tree, known, search.one_length(rows), "measured")
+    return Learned(rule, held_out_value(search, measurement, question), None)
+
+
+def _projected(study: Study, missed: list[int]) -> Learned:
+    by_model, whole, current = ByModel(study, missed), study.drawn.batch, study.current
+    sample = whole.filter(np.arange(len(whole.block)) % (len(whole.block) // _RULE_ROWS + 1) == 0)
+    block, lengths, segment = sample.block, by_model.lengths, study.segments.of(sample)
+    yields = by_model.yields(block, study.worth(sample, segment))
+    unsure = np.isin(segment, missed)  # For those users, no length is known to be better.
+    yields[:, unsure] = yields[lengths.index(current) if current is not None else -1, unsure]
+    exact = np.zeros(yields.shape)
+    scores = Scores(
+        lengths, yields, exact, exact, np.zeros(len(lengths)), block.row_weight, block.count
+    )
+    search = Search(study.traits_of(sample.table), scores, current)
+    tree = search.tree(rows := np.arange(len(block)))
+    fallback = search.one_length(rows) if current is None else current
+    rule = Rule(tree, known_values(tree, Columns(whole.table)), fallback, "projected")
+    value = projected_value(search, tree, study.question)
     return Learned(rule, value, by_model if study.covariates else None)

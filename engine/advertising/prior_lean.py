@@ -11,15 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ...data_schema.io.output import Record
 from ...data_schema.rows import Floats, Ints
 from ...kernels.paths.jobs import growth
 from ..data.block import Block
 from ..model.parameters import ParameterValues
 from ..numerics.arrays import spread_evenly
 from ..prediction.expected import COARSE, forecast
-from ..prediction.holdout import Record
 from ..runtime.device import Device
-from .answer import TRIVIAL
+from .answer import is_trivial
 from .curves import Curves
 
 SHARES = (0.0, 0.5, 1.0, 1.5)
@@ -109,8 +109,8 @@ class PriorLean:
         """The least share at which a change of length stops paying, or at which one starts to."""
         goals = self._goals[:, :, group]
         today, choices = goals[:, self.curves.today], goals[:, : self.curves.tally.choices]
-        if best["gain"] > TRIVIAL * abs(best["value"]):
+        if not is_trivial(best["gain"], best["value"]):
             fails = choices[:, self.curves.exposures.index(best["exposure"])] <= today
         else:
-            fails = choices.max(1) - today > TRIVIAL * abs(choices.max(1))
+            fails = ~is_trivial(choices.max(1) - today, choices.max(1))
         return float(_FINE_SHARES[fails.argmax()]) if fails.any() else None

@@ -9,12 +9,12 @@ import numpy as np
 
 from ...data_schema.formulas.formula import INTERCEPT
 from ...data_schema.formulas.syntax import parse
+from ...data_schema.io.output import Record
 from ...data_schema.names import by_reason, matches
 from ...data_schema.rows import Floats, Ints
 from ...data_schema.spec.model import within
 from ..data.population import Batch
 from ..prediction.delta_method import Uncertainty
-from ..prediction.holdout import Record
 from ..runtime import progress
 from .aggregate import Forecaster, Scenario, ScenarioSums, Tally
 from .answer import Curve
@@ -28,6 +28,7 @@ from .study import Study
 @dataclass(frozen=True)
 class Projection:
     study: Study
+    exposures: list[float]
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
@@ -60,14 +61,14 @@ class Projection:
     @cached_property
     def tally(self) -> Tally:
         study, question = self.study, self.study.question
-        scenarios = list(dict.fromkeys(map(Scenario, [*study.exposures, study.today])))
+        scenarios = list(dict.fromkeys(map(Scenario, [*self.exposures, study.today])))
         # No sigma0 changes the start after no exposure, or after the one in the data.
         moved = [x for x, _ in scenarios if x not in (None, 0, study.longest)]
         block = study.drawn.batch.block
         return Tally(
             Forecaster(study.specified, question, study.device, block, study.longest),
             scenarios,
-            len(study.exposures),
+            len(self.exposures),
             [Scenario(x, scale) for scale in self.scales if scale != 1 for x in moved],
             question.cost,
             len(study.segments.names),
@@ -90,7 +91,7 @@ class Projection:
 
     @cached_property
     def _segment(self) -> Ints:
-        """That of each of the sample's rows."""
+        """The segment of each of the sample's rows."""
         return self.study.segments.of(self.study.drawn.batch)
 
     @cached_property
@@ -123,7 +124,7 @@ class Projection:
 
     @cached_property
     def by_group(self) -> dict[int, Curve]:
-        """0 is everyone, and the segments that have rows follow from 1."""
+        """The curves of everyone and of each segment that has rows, by the group's number."""
         names, curves = ["everyone", *self.study.segments.names], {}
         for j in map(int, np.flatnonzero(self.curves.sums.weight)):
             curve = self.curves.curve(j, names[j])
@@ -165,7 +166,9 @@ class Projection:
         expressions = map(parse, study.specified.encoder.design.expressions)
         read = [name for expression in expressions for name in expression.columns]
         notes = [*self.uncertainty.notes, *(study.revenue.notes if study.revenue else [])]
-        if drawn.left_out:
+        if drawn.left_out and not (
+            study.impressions and study.impressions.left_out == drawn.left_out
+        ):
             notes.append(f"Rows left out of the model's figures: {by_reason(drawn.left_out)}.")
         if not drawn.whole:
             notes.append(
@@ -176,7 +179,7 @@ class Projection:
             notes += served
         elif model.recording.selects:
             notes.append(f"Figures are of those who decide {within(model)}.")
-        if max(study.exposures) > (longest := study.longest):
+        if max(self.exposures) > (longest := study.longest):
             notes.append(f"Exposures beyond {longest:g} s, the data's longest, are extrapolations.")
         if isinstance(model.exposure, str) and matches(model.exposure, read):
             notes.append(f"{model.exposure} is also a covariate, and as such keeps its own values.")

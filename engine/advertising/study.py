@@ -1,4 +1,4 @@
-"""All that advice rests on: the users, what was measured of them, and how far the model holds."""
+"""The data's side of advice: the users, their segments, and what was measured of them."""
 
 import ast
 from dataclasses import dataclass, replace
@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from ...data_schema.encoding.outcome_columns import refuse_outcomes
+from ...data_schema.encoding.screening import model_columns
 from ...data_schema.encoding.survey import covariate_columns
 from ...data_schema.errors import ModelError
 from ...data_schema.fit_file import Adequacy
@@ -20,23 +22,20 @@ from ...data_schema.spec.parameters import GUESS
 from ..data.population import Batch, Drawn, Population
 from ..estimation.estimates import Estimates
 from ..likelihood.specified import Specified
-from ..numerics.arrays import quantiles
 from ..runtime.device import Device
+from .answer import EVERYONE
 from .assignment import Assignment
 from .click_values import revenue_of
 from .conditions import Traits
-from .impressions import Impressions
+from .confounders import possible_confounders, traits_of_confounders
+from .impressions import Impressions, nominal
 from .measurement import Group, Measurement, Outcome
 from .observed import Observed
 from .question import Question
 from .revenue import Revenue, learn_revenue
 from .segments import Segments
 from .serving import Serving
-
-_TAP_MEDIANS = 2.0
-"""A click is counted as accidental if it comes within so many median times of a guess."""
-_TAP_SHARE_OF_TIME, _MANY_TAPS = 0.25, 0.05
-"""With no model to go by, it is within a quarter of the median time, if 5% of the clicks are."""
+from .taps import tap_time_by_data, tap_time_by_model
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,7 @@ class Study:
         assessment: Adequacy,
     ) -> Self:
         by = tuple(dict.fromkeys(map(source.column, question.columns)))
+        refuse_outcomes(specified.model, by, "a segment")
         question, device = replace(question, by=by), question.open_device()
         return cls(source, model, specified.for_new_rows(), question, assessment, device)
 
@@ -67,13 +67,13 @@ class Study:
         return isinstance(self.model, Model)
 
     @property
-    def converged(self) -> bool:
-        return isinstance(self.model, Model) or self.model.converged
+    def written(self) -> Model:
+        """The model with its own exposure, which rows that have had no ad are read without."""
+        return self.model if isinstance(self.model, Model) else self.model.model
 
     @property
-    def model_holds(self) -> bool:
-        """Whether anything may be projected."""
-        return self.is_given or (self.converged and self.assessment.verdict != "poor")
+    def converged(self) -> bool:
+        return isinstance(self.model, Model) or self.model.converged
 
     @cached_property
     def population(self) -> Population:
@@ -87,7 +87,7 @@ class Study:
 
     @cached_property
     def exposures_in_data(self) -> Floats:
-        """If the data has no column of them, those of the fit."""
+        """The distinct exposures of the data or, if it has no column of them, of the fit."""
         if self.specified.exposure is not None and isinstance(self.model, Estimates):
             return np.array(self.model.record.exposures or self.question.exposures([]))
         return np.unique(self.specified.values(self.drawn.batch.block.design).exposure)
@@ -102,8 +102,8 @@ class Study:
 
     @cached_property
     def exposures(self) -> list[float]:
-        """Those to choose among."""
-        close = self.arms and np.isclose(self.longest, self.arms[-1])
+        """The lengths to choose among."""
+        close = self.arms and nominal(np.array(self.longest)) == self.arms[-1]
         return self.question.exposures(self.arms if close else [*self.arms, self.longest])
 
     @property
@@ -122,7 +122,7 @@ class Study:
         )
 
     def mean_exposure(self, group: int) -> float:
-        """Of a group's rows as they were served."""
+        """The mean length of a group's ads as they were served."""
         if self.impressions and group in self.observed:
             return float(self.observed[group].group.mean(self.impressions.exposure))
         return float(self.specified.values(self.drawn.batch.block.design).exposure.mean())
@@ -149,22 +149,20 @@ class Study:
         return Traits.of(table, self.covariates, factors)
 
     @cached_property
-    def _other_columns(self) -> list[str]:
-        """Those that might have decided a length: dates, and the cells of the fit's check."""
-        model, source = self.specified.model, self.source
+    def _confounders(self) -> list[str]:
+        model, question = self.specified.model, self.question
         if not isinstance(model.exposure, str):
             return []
-        dates = [x for x in source.sound_names if _is_date(source.type(x))]
-        names = [*(x for x in self.assessment.columns if x in source.names), *dates]
-        used = [*self.covariates, model.exposure, *self.question.revenue_columns]
-        return [x for x in names if not matches(x, [*used, *model.after_response])]
+        roles = model_columns(model, self.source.names, "optional").values()
+        used = [*roles, *self.covariates, *question.revenue_columns, *model.after_response]
+        return possible_confounders(self.source, self.assessment, [model.choice, *used])
 
     @cached_property
     def impressions(self) -> Impressions | None:
         if self.specified.exposure is not None:
             return None
         traits = self.covariates if isinstance(self.specified.model.exposure, str) else []
-        columns = [*traits, *self._other_columns, *self.question.columns]
+        columns = [*traits, *self._confounders, *self.question.columns]
         encoder = self.specified.encoder
         return Impressions.read(self.source, encoder, [*columns, *self.question.revenue_columns])
 
@@ -182,29 +180,16 @@ class Study:
         table = impressions.batch.table
         if len(impressions.lengths) < 2:
             return Assignment.of(impressions, Traits.of(table, []), Traits.of(table, []))
-        others = _with_dates_as_numbers(table, self._other_columns)
+        others = traits_of_confounders(table, self._confounders, impressions.outcome.time)
         return Assignment.of(impressions, self.traits_of(table), others)
 
     @cached_property
     def tap_time(self) -> float | None:
         """Up to this many seconds, a click is taken for an accidental tap."""
         if self.specified.model.uses(GUESS.share):
-            values = self.specified.values(self.drawn.batch.block.design)
-            return _TAP_MEDIANS * float(np.median(values.natural(GUESS.time).value))
-        if self.model_holds or not self.impressions:
-            return None
-        (click, modelled, _, time), weight = (
-            self.impressions.outcome,
-            self.impressions.block.row_weight,
-        )
-        if not (timed := modelled & (time > 0)).any():
-            return None
-        limit = _TAP_SHARE_OF_TIME * float(quantiles(time[timed], weight[timed], [0.5])[0])
-        return (
-            limit
-            if weight @ (click & timed & (time <= limit)) > _MANY_TAPS * (weight @ click)
-            else None
-        )
+            return tap_time_by_model(self.specified.values(self.drawn.batch.block.design))
+        unsound = not self.is_given and (self.assessment.verdict == "poor" or not self.converged)
+        return tap_time_by_data(self.impressions) if self.impressions and unsound else None
 
     @cached_property
     def measurement(self) -> Measurement | None:
@@ -225,10 +210,10 @@ class Study:
 
     @cached_property
     def observed(self) -> dict[int, Observed]:
-        """By group: 0 is everyone, and the segments that have rows follow from 1."""
+        """The figures of everyone and of each segment that has rows, by the group's number."""
         if not self.measurement:
             return {}
-        rows: dict[int, Ints | slice] = {0: slice(None)}
+        rows: dict[int, Ints | slice] = {EVERYONE: slice(None)}
         if self.question.columns:
             segment = self._segment_of_impression
             rows |= {int(j) + 1: np.flatnonzero(segment == j) for j in np.unique(segment)}
@@ -250,18 +235,5 @@ class Study:
         return learn_revenue(self.question, self.population, self.segments, self.arms, self.device)
 
     def worth(self, batch: Batch, segment: Ints) -> Floats:
-        """Of a click, for each row or for all."""
+        """What a click is worth, for each row or for all."""
         return self.revenue.per_click(batch, segment, self.device) if self.revenue else np.ones(1)
-
-
-def _is_date(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
-
-
-def _with_dates_as_numbers(table: pa.Table, names: list[str]) -> Traits:
-    """A date that some rows lack, such as that of an install, may follow from the response."""
-    kept = [x for x in names if not (_is_date(table[x].type) and table[x].null_count)]
-    for name in (x for x in kept if _is_date(table[x].type)):
-        ticks = table[name].cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        table = table.set_column(table.column_names.index(name), name, ticks)
-    return Traits.of(table, kept)

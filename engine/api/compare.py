@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ...data_schema.errors import ModelError
+from ...data_schema.io.output import Record
 from ...data_schema.names import distinct, shown
 from ...data_schema.spec.parameters import PARAMETERS
-from ..prediction.holdout import Record
 from ..reporting.formatting import describe, number
 from ..reporting.provenance import provenance
 from ..reporting.tables import Exhibit, Table

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ...data_schema.errors import DataError
-from ...data_schema.io.output import PathLike, json_text, write_json_or_table
+from ...data_schema.io.output import PathLike, Record, json_text, write_json_or_table
+from ...data_schema.names import matches
 from ..advertising.answer import Answer
 from ..advertising.counterfactual import Adviser
 from ..advertising.question import Question
 from ..advertising.study import Study
 from ..numerics.arithmetic import computing
-from ..prediction.holdout import Record
 from ..reporting.advice_tables import advice_text
 from ..reporting.provenance import provenance
 from ..runtime import progress
 from .inputs import ModelLike, adequacy_on, as_model, open_model, specify
+from .results import Fit
 from .signatures import takes
 
 if TYPE_CHECKING:
@@ -103,17 +104,27 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     >>> [round(100 * row["p_upper"], 2) for row in result.rows]
     [3.37, 2.73]
     """
-    study = open_study(data, model, Question(**options))
+    question = Question(**options)
+    study = open_study(data, model, question, new_rows=question.today is not None)
     progress.stage("Trying exposures")
     with computing():
         return with_provenance(Adviser(study).answer(), study, data)
 
 
-def open_study(data: Any, model: ModelLike, question: Question) -> Study:
+def open_study(data: Any, model: ModelLike, question: Question, new_rows: bool) -> Study:
+    """With `new_rows`, the data may lack a fit's column of exposures, as before any ad is shown."""
     opened = open_model(model)
     question.validate(as_model(opened))
     source, specified = specify(data, opened)
-    alike = not specified.model.has_covariates
+    column, alike = specified.model.exposure, not specified.model.has_covariates
+    lacks_lengths = isinstance(column, str) and not matches(column, source.names)
+    if new_rows and lacks_lengths and isinstance(opened, Fit):
+        seen = opened.record.exposures
+        if question.exposure is None and len(seen) > 1:
+            question = replace(question, exposure=seen)
+        if seen or question.exposure is not None:
+            specified = specified.at_exposure(0.0)
+            return Study.of(source, opened, specified, question, opened.record.adequacy)
     if data is None and (question.revenue_columns or (alike and question.columns)):
         raise DataError("Columns are named for segments or revenue, so give the data.")
     assessment = adequacy_on(None if data is None else source, opened, question.open_device())

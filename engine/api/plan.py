@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...data_schema.io.output import PathLike, check_output, json_text, write_text
+from ...data_schema.io.output import PathLike, Record, check_output, json_text, write_text
 from ..advertising.answer import Answer, Evidence
 from ..advertising.counterfactual import Adviser
 from ..advertising.plan import Planner, PlanOptions
 from ..numerics.arithmetic import computing
-from ..prediction.holdout import Record
 from ..reporting.plan_summary import plan_text
 from ..runtime import progress
 from .counterfactual import open_study, with_provenance
@@ -36,6 +35,7 @@ class Plan:
     segments: list[Record]
     evidence: Evidence
     converged: bool
+    lift: float | None
     counterfactual: Answer
 
     def __repr__(self) -> str:
@@ -43,7 +43,7 @@ class Plan:
 
     def summary(self) -> str:
         """The text that the command prints."""
-        return plan_text(self.counterfactual)
+        return plan_text(self.counterfactual, self.lift)
 
     def to_json(self) -> str:
         """What the command prints with `--json`."""
@@ -71,7 +71,8 @@ def plan(data: Any, model: ModelLike, **options: Any) -> Plan:
     >>> ddm.plan(None, "paper-homogeneous", exposure=[0, 30], power=0.9).power
     0.9
     """
-    study = open_study(data, model, chosen := PlanOptions(**options))
+    chosen = PlanOptions(**options)
+    study = open_study(data, model, chosen, new_rows=chosen.today is not None)
     progress.stage("Planning")
     with computing():
         found = with_provenance(Planner(Adviser(study), chosen).answer(), study, data)
@@ -84,5 +85,6 @@ def plan(data: Any, model: ModelLike, **options: Any) -> Plan:
         segments=segments,
         evidence=found.evidence,
         converged=found.converged,
+        lift=chosen.lift,
         counterfactual=found,
     )

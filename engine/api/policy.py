@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +10,24 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ...data_schema.errors import ModelError
+from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.columns import Columns
 from ...data_schema.io.frames import as_table
-from ...data_schema.io.output import PathLike, check_output, json_text, write_text
+from ...data_schema.io.output import PathLike, Record, check_output, json_text, write_text
 from ...data_schema.io.sources import BATCH_ROWS, open_source
 from ...data_schema.names import matches
-from ...data_schema.spec.model import Model
 from ..advertising.answer import Evidence
 from ..advertising.policy import ByModel, learn_policy
 from ..advertising.question import Question
 from ..advertising.rule import Rule, conditions_in
-from ..advertising.study import Study
 from ..numerics.arithmetic import computing
-from ..prediction.holdout import Record
-from ..reporting.policy_summary import obstacle_text, policy_text
+from ..reporting.formatting import wrapped
+from ..reporting.policy_summary import policy_text, why_withheld
 from ..reporting.provenance import provenance
 from ..reporting.rule_text import rule_sql, rule_text
 from ..runtime import progress
 from .counterfactual import open_study
-from .inputs import ModelLike, as_model, open_model
-from .results import Fit
+from .inputs import ModelLike
 from .signatures import takes
 
 RULE_KINDS = (".json", ".sql", ".txt")
@@ -51,6 +48,7 @@ class Policy:
     goal: str = ""
     value: Record | None = None
     randomised: bool | None = None
+    today: float | None = None
     converged: bool = True
     notes: list[str] = field(default_factory=list)
     by_model: ByModel | None = None
@@ -64,7 +62,10 @@ class Policy:
 
     def summary(self) -> str:
         """The text that the command prints."""
-        return policy_text(self.rule, self.goal, self.value, self.randomised, self.notes)
+        if self.rule is None:
+            return "\n".join(map(wrapped, self.notes))
+        text = policy_text(self.rule, self.goal, self.value, self.randomised, self.today)
+        return "\n\n".join([text, *(wrapped(note, "Note: ") for note in self.notes)])
 
     def to_dict(self) -> Record:
         """The fields, as plain values."""
@@ -75,6 +76,11 @@ class Policy:
         if self.rule is None:
             raise ModelError(f"There is no policy. {' '.join(self.notes)}")
         return self.rule
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that scoring a row reads."""
+        return [*self._rule().known, *(self.by_model.columns if self.by_model else ())]
 
     def _scored(self, table: pa.Table) -> dict[str, Any]:
         rule = self._rule()
@@ -92,7 +98,7 @@ class Policy:
         Parameters
         ----------
         row
-            The user's values, by column.
+            The user's values, by column. One that is absent counts as missing.
 
         Examples
         --------
@@ -100,17 +106,17 @@ class Policy:
         >>> policy.best_exposure(data.slice(0, 1).to_pylist()[0]) in (0, 30)
         True
         """
-        table = as_table({name: [value] for name, value in row.items()} or {"row": [0]})
+        given = {name: matches(name, list(row)) for name in self.columns}
+        values = {name: [row[keys[0]] if keys else None] for name, keys in given.items()}
+        table = as_table(values or {"row": [0]})
         return float(self._scored(table)["best_exposure"][0])
 
     def score_batches(self, data: Any) -> Iterator[pa.Table]:
         """`score`, a table at a time, in memory that does not grow with the rows."""
-        source, names, rows = open_source(data), list(self._rule().known), BATCH_ROWS
-        if self.by_model:
-            encoder, study = self.by_model.encoder, self.by_model.study
-            names += [*encoder.columns(source, "served"), *study.question.columns]
-            rows = encoder.batch_rows
-        for table in source.map(lambda table: pa.table(self._scored(table)), names, rows):
+        if not (source := open_source(data)).rows:
+            raise DataError("There are no rows to score: the data is empty.")
+        rows = self.by_model.encoder.batch_rows if self.by_model else BATCH_ROWS
+        for table in source.map(lambda table: pa.table(self._scored(table)), self.columns, rows):
             progress.tick(table.num_rows / source.rows)
             yield table
 
@@ -133,20 +139,6 @@ class Policy:
             write_text(path, (rule_sql if kind == ".sql" else rule_text)(rule) + "\n")
 
 
-def _open_study(data: Any, model: Model | Fit, question: Question) -> Study:
-    """Rows that have had no ad yet get their lengths to choose among from the fit."""
-    column, source = as_model(model).exposure, None if data is None else open_source(data)
-    if source and isinstance(model, Fit) and isinstance(column, str):
-        lengths = question.exposure if question.exposure is not None else model.record.exposures
-        if not matches(column, source.names) and np.size(lengths):
-            question = replace(
-                question, exposure=lengths if np.size(lengths) > 1 else question.exposure
-            )
-            specified = model.specified.at_exposure(0.0)
-            return Study.of(source, model, specified, question, model.record.adequacy)
-    return open_study(source, model, question)
-
-
 @takes(Question)
 def policy(data: Any, model: ModelLike, **options: Any) -> Policy:
     """Learn which length suits which user.
@@ -165,12 +157,13 @@ def policy(data: Any, model: ModelLike, **options: Any) -> Policy:
     >>> ddm.policy(data, "paper-heterogeneous", exposure=[0, 30]).rule.fallback
     30.0
     """
-    study = _open_study(data, open_model(model), Question(**options))
+    study = open_study(data, model, Question(**options), new_rows=True)
     progress.stage("Learning a policy")
     with computing():
         learned = learn_policy(study)
-    if learned is None:
-        return Policy(None, study.question.goal, None, None, study.converged, obstacle_text(study))
+    if isinstance(learned, str):
+        notes = why_withheld(study, learned)
+        return Policy(None, study.question.goal, converged=study.converged, notes=notes)
     measurement = study.measurement if learned.rule.evidence == "measured" else None
     assignment = measurement and measurement.assignment
     return Policy(
@@ -178,6 +171,7 @@ def policy(data: Any, model: ModelLike, **options: Any) -> Policy:
         study.question.goal,
         learned.value,
         not assignment.varies_with if assignment else None,
+        study.current,
         study.converged,
         [*provenance(study.model, data is None), *(assignment.notes if assignment else [])],
         learned.by_model,

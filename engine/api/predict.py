@@ -28,6 +28,7 @@ from ..prediction.expected import Forecast, forecast, simulated_times
 from ..runtime import progress
 from ..runtime.device import Device
 from .inputs import ModelLike, as_model, open_model, specify, specify_observed
+from .results import Fit
 from .signatures import takes
 
 
@@ -35,6 +36,8 @@ def _at_exposure(data: Any, model: ModelLike, exposure: float) -> tuple[Source, 
     require_number("exposure", exposure, 0)
     if not as_model(opened := open_model(model)).two_stage:
         raise ModelError("exposure changes the first stage, and this model is single-stage.")
+    if isinstance(opened, Fit) and opened.record.adequacy.verdict == "poor":
+        progress.notice("This fit is poor, so do not rely on what it says of another exposure.")
     source, specified = specify(
         data, without_exposure_column(opened) if isinstance(opened, Model) else opened
     )

@@ -1,5 +1,6 @@
 """What a modeller would try first, where a model misses its data."""
 
+from ...data_schema.encoding.outcome_columns import named_as_length
 from ...data_schema.fit_file import Miss
 from ...data_schema.names import matches
 from ...data_schema.spec.model import Model
@@ -12,6 +13,8 @@ def remedy(miss: Miss, model: Model, covariates: list[str]) -> str:
     column, parameters = next(iter(miss.cell), ""), "mu1"
     if miss.by_time is not None:
         parameters = "bound or ndt" if model.uses("ndt") else "bound or mu1"
+    if model.two_stage and not isinstance(model.exposure, str) and named_as_length(column):
+        return f'If {column} is the length of each ad, set exposure = "{column}".'
     if column and column not in covariates:
         return (
             f"If {column} is known before the response, add it to the formula of {parameters}. "

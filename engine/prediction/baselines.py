@@ -14,6 +14,10 @@ _LEAVES, _ROWS_IN_LEAF, _SHRINKAGE, _MOST_TREES = 8, 100, 10.0, 300
 """Small, shrunken trees suit rare choices. A part of the training rows chooses their number."""
 
 
+_STOPPING_SHARE, _FIXED_TREES = 0.2, 30
+"""That part of the rows, and the number of trees where no part can be spared."""
+
+
 def constant_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
     return np.full(new.shape[1], np.average(y, weights=weight))
 
@@ -36,18 +40,18 @@ def logit_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
 
 
 def tree_chances(x: Floats, y: Mask, weight: Floats, new: Floats) -> Floats:
-    """By scikit-learn's gradient-boosted trees. Counted rows are too few to spare a part."""
+    """By scikit-learn's boosted trees. No part can be spared of counted rows, or of few clicks."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
-    stops_early = bool(min(y.sum(), (~y).sum()) >= _ROWS_IN_LEAF and weight.mean() < 2)
+    stops_early = bool(min(y.sum(), (~y).sum()) >= _ROWS_IN_LEAF and np.isclose(weight.mean(), 1))
     trees = HistGradientBoostingClassifier(
-        max_iter=_MOST_TREES if stops_early else _MOST_TREES // 10,
+        max_iter=_MOST_TREES if stops_early else _FIXED_TREES,
         max_leaf_nodes=_LEAVES,
         min_samples_leaf=max(int(_ROWS_IN_LEAF / weight.mean()), 1),
         l2_regularization=_SHRINKAGE,
         early_stopping=stops_early,
-        validation_fraction=0.2,
+        validation_fraction=_STOPPING_SHARE,
         random_state=0,
     )
     with threadpool_limits(1, "openmp"):  # Its threads spin, and stall on a busy machine.

@@ -32,7 +32,7 @@ class Uncertainty:
     def of(cls, model: Model | Estimates, alpha: float) -> "Uncertainty":
         reach, none = critical_value(alpha), np.zeros(0)
         if not isinstance(model, Estimates):
-            note = "The model's values are given, not estimated, so there are no intervals."
+            note = "The model's values are given, not estimated, so its figures have no intervals."
             return cls([], none, none, reach, [note])
         estimates, covariance = model.record.estimates, model.specified.covariance
         assert covariance is not None, "Nothing is projected from a fit that did not converge."

@@ -10,6 +10,7 @@ from ...data_schema.checks import number_list
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.columns import Columns
 from ...data_schema.io.frames import as_table
+from ...data_schema.io.output import Record
 from ...data_schema.io.sources import open_source
 from ...data_schema.limits import MAX_ARMS
 from ...data_schema.names import Label, by_reason
@@ -29,7 +30,6 @@ from .baselines import BASELINES
 from .goodness_of_fit import expected, group_means
 from .splits import earlier_rows, random_half
 
-Record = dict[str, Any]
 _GROUPS = 10
 """Of rows with a like predicted chance, for the calibration."""
 _MIN_ROWS = 5
@@ -205,9 +205,8 @@ def held_out(
         kept = np.flatnonzero(known.keep)
         train, test = train.take(kept), replace(test.take(kept), design=known.design)
         x, times = x[:, kept], [t for t in times if _waiting(test, t).any()]
-        notes += [f"Later rows that are not scored: {by_reason(known.left_out)}."] * bool(
-            known.left_out
-        )
+        if known.left_out:
+            notes.append(f"Later rows that are not scored: {by_reason(known.left_out)}.")
         if not times:
             raise DataError(f"No later row can be scored: {by_reason(known.left_out)}.")
     rows, calibration = [], {}

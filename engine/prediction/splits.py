@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data_schema.errors import DataError
-from ...data_schema.io.columns import Column, Columns, is_text
+from ...data_schema.io.columns import Column, Columns, is_number
+from ...data_schema.io.dates import as_dates
 from ...data_schema.names import shown
 from ...data_schema.rows import Floats, Mask, Sieve
 from ..data.population import Batch
@@ -52,13 +53,13 @@ def earlier_rows(sample: Batch, name: str, at: Any) -> tuple[Mask, str]:
 
 
 def _ordered(column: Column) -> pa.ChunkedArray:
-    """Text must be ISO dates, since 1/2/2026 could be either of two."""
-    values = column.values.cast(column.type)
-    try:
-        return values.cast(pa.timestamp("us")) if is_text(column.type) else values
-    except pa.ArrowException:
-        text = f"Column {shown(column.name)} must hold numbers, or dates as in 2026-12-31."
-        raise DataError(text) from None
+    if (dates := as_dates(column)) is not None:
+        return dates
+    if not is_number(column.type):
+        raise DataError(
+            f"Column {shown(column.name)} must hold numbers, or dates as in 2026-12-31."
+        )
+    return pa.chunked_array([column.numbers])
 
 
 def _like(values: pa.ChunkedArray, name: str, at: Any) -> pa.Scalar:
@@ -68,7 +69,7 @@ def _like(values: pa.ChunkedArray, name: str, at: Any) -> pa.Scalar:
         if pa.types.is_timestamp(kind):
             naive = text.cast(pa.timestamp(kind.unit))
             return pc.assume_timezone(naive, kind.tz) if kind.tz else naive
-        return text.cast(kind if pa.types.is_date(kind) else pa.float64())
+        return text.cast(pa.float64())
     except pa.ArrowException:
         example = "a date, as 2026-12-31" if pa.types.is_temporal(kind) else "a number"
         raise DataError(

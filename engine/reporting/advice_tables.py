@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...data_schema.io.output import Record
 from ..advertising.answer import Answer, Curve
-from ..prediction.holdout import Record
 from .formatting import CPM, RATE, TIME, Unit, describe, number, seconds, wrapped
 from .recommendation import Advice
 from .tables import Table
@@ -42,10 +42,6 @@ class AdviceTables:
     def _goal_heading(self) -> str:
         return "CPM" if self.result.goal == "cpm" else "rate, %"
 
-    @property
-    def _gain_heading(self) -> str:
-        return "CPM gain" if self.result.goal == "cpm" else "gain, points"
-
     def _by_exposure(self, columns: _Columns) -> Table:
         """The rows that have the first figure. Today comes last, unless it is among them."""
         result, first = self.result, next(iter(columns.values()))[1]
@@ -63,8 +59,9 @@ class AdviceTables:
             ]
             for row in rows
         ]
-        best = result.best["exposure"] if result.best and not self.advice.changing else ...
-        marked = next((j for j, row in enumerate(rows) if row["exposure"] == best), None)
+        leads = result.best and self.advice.advises and not self.advice.changing
+        best = [result.everyone.advised["exposure"]] if leads else []
+        marked = next((j for j, row in enumerate(rows) if row["exposure"] in best), None)
         return Table(["exposure", *columns], body, marked=marked)
 
     def _of_model(self, columns: _Columns) -> Table:
@@ -107,7 +104,9 @@ class AdviceTables:
             for j, row in enumerate(self.result.rows)
         ]
         body.append(["best", *(seconds(c["best"]["exposure"]) for c in curves)])
-        body.append([self._gain_heading, *(unit.plain(c["best"]["gain"], True) for c in curves)])
+        body.append(
+            [self.advice.gain_heading, *(unit.plain(c["best"]["gain"], True) for c in curves)]
+        )
         return Table(
             ["exposure", *map(label, curves)], body if curves else [], marked=len(body) - 2
         )
@@ -135,7 +134,7 @@ class AdviceTables:
             [c.name, f"{100 * c.share:.1f}", *self._advised(c), *(x[j] for x in more.values())]
             for j, c in enumerate(curves)
         ]
-        return Table([*heading, self._gain_heading, *more], body)
+        return Table([*heading, self.advice.gain_heading, *more], body)
 
     def segments(self) -> Table:
         curves, more = self.result.segments, dict[str, list[str]]()

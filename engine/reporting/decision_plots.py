@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...data_schema.io.output import Record
 from ...data_schema.rows import Floats
 from ..advertising.answer import Answer, Curve
-from ..prediction.holdout import Record
 from .advice_tables import lean_label, noise_label
 from .canvas import BLUE, GREEN, GREY, INK, canvas, label, legend_below
 from .formatting import GOALS, RATE, TIME, Unit, Words, sentence_case

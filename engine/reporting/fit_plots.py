@@ -3,10 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...data_schema.io.output import Record
 from ...data_schema.rows import Floats
 from ..estimation.estimates import critical_value
 from ..prediction.goodness_of_fit import SlowErrors, Times
-from ..prediction.holdout import HeldOutScores, Record
+from ..prediction.holdout import HeldOutScores
 from .canvas import BLUE, GREY, INK, ORANGE, canvas, label, legend_below
 from .fit_checks import choice_name
 from .formatting import Words, sentence_case

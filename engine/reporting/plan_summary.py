@@ -26,20 +26,30 @@ def plan_table(advice: Advice) -> Table:
         for curve in curves
         if (plan := curve.experiment)
     ]
-    gain = "CPM gain" if advice.result.goal == "cpm" else "gain, points"
-    return Table(["users", "arms", gain, "their rows per arm", "power", "with times"], body, left=2)
+    heading = ["users", "arms", advice.gain_heading, "their rows per arm", "power", "with times"]
+    return Table(heading, body, left=2)
 
 
-def plan_text(result: Answer) -> str:
+def _aim(gain: float, lift: float | None) -> str:
+    if lift:
+        return f"The plan is for a gain of {lift:.0%}. To test another length, name it as exposure."
+    if gain < 0:
+        return "The shortest length is projected to lose, and an experiment could check that."
+    return "The plan is for the projected gain. If the true one is smaller, it needs more rows."
+
+
+def plan_text(result: Answer, lift: float | None) -> str:
     advice, lines = Advice(result), list[str]()
     if plan := result.experiment:
-        lines.append(f"{sentence_case(experiment_text(plan))}.")
+        lines += [_aim(plan["gain"], lift), f"{sentence_case(experiment_text(plan))}."]
         if fewer := plan["with_times"]:
             lines.append(
                 f"If the model holds, a fit that also uses the response times needs {fewer:,} in "
                 f"each arm, which is {1 - fewer / plan['n_per_arm']:.0%} fewer."
             )
         lines.append(_HOW)
+    elif lift:
+        lines.append("A plan needs a length other than today's, and some clicks to size it by.")
     else:
         lines.append("There is no projection to test. Give lift to plan for a gain that you name.")
     table = plan_table(advice)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ..advertising.answer import TRIVIAL, Answer, Curve, gains, segments_to_change
+from ...data_schema.io.output import Record
+from ..advertising.answer import Answer, Curve, gains, is_trivial, segments_to_change
 from ..advertising.prior_lean import SHARES
-from ..prediction.holdout import Record
 from .formatting import GOALS, RATE, Unit, Words, joined, seconds, sentence_case
-from .trust import POOR_FIT, adequacy_text
+from .withholding import no_recommendation, remedies
 
 _LISTED = 3
 """Segments that are named one by one."""
@@ -45,6 +45,10 @@ class Advice:
         return "revenue net of cost" if self.result.cost else "revenue"
 
     @property
+    def gain_heading(self) -> str:
+        return "CPM gain" if self.result.goal == "cpm" else "gain, points"
+
+    @property
     def level(self) -> str:
         return f"{100 * (1 - self.result.alpha):g}% interval"
 
@@ -54,9 +58,8 @@ class Advice:
 
     @property
     def advises(self) -> bool:
-        """Given values have a curve whatever the data says, but a poor one is no advice."""
-        poor = self.result.assessment.verdict == "poor"
-        return self.measured or (self.result.evidence == "projected" and not poor)
+        """Given values have a curve whatever the data says, but one that misses is no advice."""
+        return self.measured or not self.result.obstacle
 
     @cached_property
     def changing(self) -> list[Curve]:
@@ -92,15 +95,13 @@ class Advice:
         return float(curve.today[f"observed_{self.result.goal}" if observed else self.result.goal])
 
     def _keeps(self, best: Record) -> bool:
-        return bool(best["gain"] <= TRIVIAL * abs(best["value"]))
+        return bool(is_trivial(best["gain"], best["value"]) and not best["clear"])
 
     def headline(self) -> str:
         """The one sentence to act on, which says what kind of evidence it has."""
-        if (best := self.result.best) is None:
-            return f"No recommendation: {self._obstacle()}."
-        if not self.advises:
-            return POOR_FIT
-        change = self._change(best)
+        if not self.measured and self.result.obstacle and self.result.gap:
+            return no_recommendation(self.result.obstacle, self.result.gap)
+        change = self._change(best := self.result.everyone.advised)
         if self.measured and change:
             if self.result.randomised:
                 return f"Measured: use {change}."
@@ -124,15 +125,6 @@ class Advice:
         if self.changing:
             return joined(f"{seconds(c.advised['exposure'])}{self._for(c)}" for c in self.changing)
         return seconds(best["exposure"]) if gains(best) else ""
-
-    def _obstacle(self) -> str:
-        if not self.result.converged:
-            cause = "the fit did not converge"
-        elif self.result.assessment.verdict == "poor":
-            cause = "the model fits this data poorly"
-        else:
-            cause = "the model misses what was observed"
-        return f"{cause}, and no other length was measured"
 
     def tiles(self) -> list[Tile]:
         """The headline's figures."""
@@ -174,16 +166,9 @@ class Advice:
             sentences.append(
                 f"The observed {self.goal} today is {self.unit.full(today)} ({limits})."
             )
-        if not result.converged:
-            sentences.append("Read the notes of the fit, and try a simpler model.")
-        elif result.assessment.verdict == "poor":
-            sentences.append(adequacy_text(result.assessment, self.words))
-        return [
-            *sentences,
-            "An experiment needs no model: show some users other lengths at random, and name the "
-            "column of lengths as exposure. plan --lift 0.1 says how many rows would show a change "
-            "of 10%.",
-        ]
+        if not (result.obstacle and result.gap):
+            return sentences
+        return sentences + remedies(result.obstacle, result.gap, result.assessment, self.words)
 
     def _figures(self, curve: Curve) -> str:
         best, unit = curve.advised, self.unit
@@ -204,8 +189,8 @@ class Advice:
         if gain := targeting.get("segment"):
             sentences.append(f"A length for each segment gains {self._gain(gain)} over {common}.")
         by_user = None if self.measured else targeting.get("user")
-        if by_user and by_user["gain"] - (gain["gain"] if gain else 0) > TRIVIAL * abs(
-            best["value"]
+        if by_user and not is_trivial(
+            by_user["gain"] - (gain["gain"] if gain else 0), best["value"]
         ):
             sentences.append(f"A length for each user gains {self._gain(by_user)} over {common}.")
         return sentences
@@ -274,7 +259,7 @@ class Advice:
     def _experiment(self) -> list[str]:
         if not (experiment := self.result.experiment):
             return []
-        opening = "To test it"
+        opening = "To test it" if experiment["gain"] > 0 else "To check that a short ad loses"
         if self.measured:
             opening = "The model projects more from a length that was not tried. To test that"
         return [f"{opening}, {experiment_text(experiment)}."]

@@ -32,9 +32,7 @@ def _lines(tree: Tree) -> Iterator[str]:
 
 
 def rule_text(rule: Rule) -> str:
-    unknown = (
-        f"for a new or missing value, unless it was learned from: show {seconds(rule.fallback)}"
-    )
+    unknown = f"for a value that the data did not have: show {seconds(rule.fallback)}"
     return "\n".join(map(printable, [*_lines(rule.tree), *([unknown] if rule.known else [])]))
 
 
