@@ -17,7 +17,7 @@ from ...kernels.paths.jobs import growth
 from ..data.block import Block
 from ..model.parameters import ParameterValues
 from ..numerics.arrays import spread_evenly
-from ..prediction.expected import COARSE, forecast
+from ..prediction.expected import forecast
 from ..runtime.device import Device
 from .answer import is_trivial
 from .curves import Curves
@@ -27,11 +27,13 @@ SHARES = (0.0, 0.5, 1.0, 1.5)
 _FINE_SHARES = np.arange(1, 151) / 100
 _USERS, _USERS_OF_SEGMENT = 8192, 256
 """Who stand for everyone, and the least for a segment. Only ratios are taken from them."""
+_TOLERANCE = 1e-3
+"""The relative error allowed in one user's chance."""
 _FARTHEST_START = 0.99
 
 
 def with_prior_lean(
-    values: ParameterValues, share: float, length: float, exposure: float
+    values: ParameterValues, share: Floats, length: float, exposure: float
 ) -> ParameterValues:
     """Values at this exposure, with the same start after `length` seconds whatever the share."""
     mu0, gamma0 = values.natural("mu0").value, values.natural("gamma0").value
@@ -76,20 +78,22 @@ class PriorLean:
     ) -> "PriorLean":
         tally, specified = curves.tally, curves.tally.forecaster.specified
         rows, weights = stand_ins(sample.row_weight, segment, tally.segments)
-        values, length = specified.values(sample.design.take(rows)), tally.forecaster.longest
         by_worth = np.array([weights, weights * np.broadcast_to(worth, len(sample))[rows]])
+        # All shares go into one forecast, since they differ only in the start and so share solves.
+        values = specified.values(sample.design.take(np.tile(rows, len(SHARES))))
+        share, length = np.repeat(SHARES, len(rows)), tally.forecaster.longest
 
-        def sums(case: tuple[float, float | None]) -> Floats:
-            share, exposure = case
-            if exposure is None or exposure == length:
-                return np.ones(by_worth.shape[:2])
-            leaning = with_prior_lean(values, share, length, exposure)
-            found = forecast(leaning, specified.observation, device, tolerance=COARSE)
-            return np.asarray(by_worth @ found.p_upper.value)
+        def sums(exposure: float | None) -> Floats:
+            chances = np.ones(values.n)
+            if exposure is not None and exposure != length:
+                leaning = with_prior_lean(values, share, length, exposure)
+                found = forecast(leaning, specified.observation, device, tolerance=_TOLERANCE)
+                chances = found.p_upper.value
+            return np.asarray(by_worth @ chances.reshape(len(SHARES), -1).T)
 
-        cases = [(share, each.exposure) for share in SHARES for each in tally.scenarios]
-        table = np.reshape(device.map(sums, cases), (len(SHARES), len(tally.scenarios), 2, -1))
-        return cls(curves, np.nan_to_num(np.log(table / table[0])).swapaxes(1, 2))
+        table = np.array(device.map(sums, [each.exposure for each in tally.scenarios]))
+        table = table.transpose(3, 1, 0, 2)
+        return cls(curves, np.nan_to_num(np.log(table / table[0])))
 
     def variants(self) -> list[Record]:
         pairs = zip(SHARES, np.exp(self.logs), strict=True)
