@@ -62,6 +62,9 @@ def _level_and_change(result: Answer, name: str, colour: str) -> Figure:
             _line(change, rows, f"{name}_change", unit, color=colour)
             if name == "p_upper" and any(abs(r["median_p_upper"] - r[name]) > 1e-7 for r in rows):
                 _line(level, rows, "median_p_upper", unit, color=GREY, label="model, median user")
+            if (today := result.today[f"observed_{name}"]) is not None:
+                observed = unit.factor * (_values(rows, f"observed_{name}") - today)
+                change.plot(_values(rows, "exposure"), observed, "D", color=INK)
         else:
             _points(change, rows, f"{name}_change", unit)
         _points(level, rows, f"observed_{name}", unit)
