@@ -93,6 +93,10 @@ def commands() -> None:
             ddm.predict_batches(data, "fit.json")
         ),
         "counterfactual {data} -m fit.json": lambda _, data: ddm.counterfactual(data, "fit.json"),
+        "plan {data} -m fit.json": lambda _, data: ddm.plan(data, "fit.json"),
+        "policy {data} -m fit.json -o p.parquet": lambda _, data: drain(
+            ddm.policy(data, "fit.json").score_batches(data)
+        ),
         "evaluate {data} -m fit.json": lambda _, data: ddm.evaluate(data, "fit.json"),
         "report {data} -m fit.json -o r.html": lambda _, data: ddm.report(data, "fit.json"),
     }

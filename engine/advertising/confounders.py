@@ -54,9 +54,8 @@ def possible_confounders(source: Source, adequacy: Adequacy, used: list[str]) ->
 
     columns = [Column(name, first[name]) for name in names]
     found = [x for x in checked if x in names] + [x.name for x in columns if holds_dates(x)]
-    return list(dict.fromkeys(found + [x.name for x in columns if holds_a_trait(x)]))[
-        :_MOST_COLUMNS
-    ]
+    found += [x.name for x in columns if holds_a_trait(x)]
+    return list(dict.fromkeys(found))[:_MOST_COLUMNS]
 
 
 def _follows_time(column: Column, time: Floats) -> bool:

@@ -23,6 +23,8 @@ _OBSERVED = ("p_upper", "cpm", "p_accidental", "p_deliberate")
 
 @dataclass(frozen=True)
 class Adviser:
+    """Joins each group's observed figures with the model's, and picks the evidence to go by."""
+
     study: Study
 
     @cached_property

@@ -17,6 +17,7 @@ from ..advertising.study import Study
 from ..numerics.arithmetic import computing
 from ..reporting.advice_tables import advice_text
 from ..reporting.provenance import provenance
+from ..reporting.recommendation import Advice
 from ..runtime import progress
 from .inputs import ModelLike, adequacy_on, as_model, open_model, specify
 from .results import Fit
@@ -65,7 +66,9 @@ class Counterfactual(Answer):
     def to_dict(self) -> Record:
         """Every field, as plain values."""
         curves = {name: list(map(asdict, getattr(self, name))) for name in ("segments", "medoids")}
-        return {name: getattr(self, name) for name in _SAVED} | curves
+        advice = Advice(self)
+        words = {"headline": advice.headline(), "findings": advice.findings()}
+        return words | {name: getattr(self, name) for name in _SAVED} | curves
 
     def to_json(self) -> str:
         """What the command prints with `--json`."""
