@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, echo
+from typer import Option, echo
 
 from . import options as o
-from .fit import NOT_CONVERGED, finish
+from .fit import exit_unless_sound, finish
 from .terminal import showing_progress
 
 _HOLD_OUT = {
@@ -65,8 +65,7 @@ def report(
     else:
         notes = (wrapped(note, "Note: ") for note in result.provenance)
         echo("\n".join([wrapped(result.headline), *notes, f"Wrote {out}."]))
-    if not result.converged:
-        raise Exit(NOT_CONVERGED)
+    exit_unless_sound(result.converged)
 
 
 @o.grouping(hold_out=_HOLD_OUT, columns=o.MODEL_KEYS, device=o.DEVICE)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter, Exit, Option, echo
+from typer import BadParameter, Option, echo
 
 from . import options as o
-from .fit import NOT_CONVERGED, WITHHELD, finish
+from .fit import exit_unless_sound, finish
 from .terminal import showing_progress
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def policy(
             result.save_rule(save_rule)
         written = _write_lengths(result, inputs.source, out) if result.rule and out else {}
     echo(json_text(result.to_dict() | written).rstrip() if as_json else _text(result, written))
-    if not (result.rule and result.converged):
-        raise Exit(NOT_CONVERGED if result.rule else WITHHELD)
+    exit_unless_sound(result.converged, withheld=result.evidence == "withheld")
 
 
 def _write_lengths(result: "Policy", source: object, out: Path) -> o.Given:

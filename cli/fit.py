@@ -32,7 +32,12 @@ def finish(result: Any, out: Path | None, as_json: bool, withheld: bool = False)
             result.save(out)
     finally:  # If the disk has filled meanwhile, the result is still shown.
         echo(result.to_json().rstrip() if as_json else result.summary())
-    if withheld or not result.converged:
+    exit_unless_sound(result.converged, withheld)
+
+
+def exit_unless_sound(converged: bool, withheld: bool = False) -> None:
+    """Withheld advice goes before a fit that did not converge."""
+    if withheld or not converged:
         raise Exit(WITHHELD if withheld else NOT_CONVERGED)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..estimation.estimates import critical_value
 from ..numerics.arrays import every_nth, fingerprints
 from .conditions import Traits
 from .impressions import Impressions
-from .sampling_error import Units
 
 _ALPHA = 0.01
 """The chance that random lengths are taken for others, by Bonferroni's bound."""
@@ -74,6 +74,10 @@ class Assignment:
         return cls(traits, chance, [*uneven, *tied], notes)
 
     @property
+    def is_random(self) -> bool:
+        return not self.varies_with
+
+    @cached_property
     def hardly_ever(self) -> Mask:
         """Where a row's kind of user hardly ever gets a length: (arms, rows)."""
         return self.chance < _RARE
@@ -109,7 +113,7 @@ def _uneven(impressions: Impressions, traits: Traits, weight: Floats) -> list[st
     """The columns of which some condition is correlated with some length, under these weights."""
     if not (traits.conditions and weight.any()):
         return []
-    block, units, weight = impressions.block, Units.of(impressions.block), weight / weight.sum()
+    block, units, weight = impressions.block, impressions.units, weight / weight.sum()
     shares = impressions.in_arm @ weight
     arms = impressions.in_arm - shares[:, None]
     reach = critical_value(_ALPHA / max(len(traits.conditions) * len(arms), 1))

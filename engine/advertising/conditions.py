@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...data_schema.io.columns import Column, Columns, is_number
 from ...data_schema.names import label_key
 from ...data_schema.rows import Floats, Mask
-from ..numerics.arrays import every_nth
+from ..numerics.arrays import every_nth, readable_cuts
 
 _LEAST_SHARE, _MOST_LEVELS = 0.002, 100
 """A level gets a question if it has this share of the rows, and is among so many largest."""
@@ -83,10 +83,8 @@ def _typed(column: Column, label: str) -> Value:
 
 
 def _cuts(known: Floats) -> Floats:
-    """The deciles, to three digits where that keeps them apart."""
-    cuts = np.unique(np.quantile(known, _DECILES, method="inverted_cdf"))
-    rounded = np.unique([float(f"{cut:.3g}") for cut in cuts])
-    cuts = rounded if len(rounded) == len(cuts) else cuts
+    """The deciles that part the values."""
+    cuts = readable_cuts(np.quantile(known, _DECILES, method="inverted_cdf"))
     return np.asarray(cuts[(cuts >= known.min()) & (cuts < known.max())])
 
 

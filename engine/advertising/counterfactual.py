@@ -167,7 +167,7 @@ class Adviser:
             uses_model=projection is not None,
             obstacle=self.standing.obstacle,
             gap=gap_in(study),
-            randomised=not measurement.assignment.varies_with if measurement else None,
+            randomised=measurement.assignment.is_random if measurement else None,
             current=study.current,
             n=study.drawn.usable,
             method=question.method,

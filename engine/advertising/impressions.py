@@ -16,7 +16,7 @@ from ...data_schema.names import by_reason, matches
 from ...data_schema.rows import EXPOSURE, Floats, Ints, Mask
 from ..data.block import Block
 from ..data.population import Batch, Population
-from .sampling_error import dealt_into_folds
+from .sampling_error import Units, dealt_into_folds
 
 MOST_HELD = 2**20
 """So many clicks are held, and as many other impressions. Clicks are rare, and they carry nearly
@@ -57,15 +57,13 @@ class Impressions:
             return None
         rows, count, fold = dealt_into_folds(batch.block)
         block, scale = replace(batch.block.take(rows), count=count), scale[rows]
-        batch = Batch(
-            batch.table if len(rows) == batch.table.num_rows else batch.table.take(rows), block
-        )
+        table = batch.table if len(rows) == batch.table.num_rows else batch.table.take(rows)
         weight = scale if block.weight is None else scale * block.weight
         own = block.design[EXPOSURE][0] if EXPOSURE in block.design else np.array(model.exposure)
         return cls(
-            Batch(batch.table, replace(block, weight=weight)),
+            Batch(table, replace(block, weight=weight)),
             block.count * scale,
-            responses(model, encoder.coding, batch.table),
+            responses(model, encoder.coding, table),
             np.broadcast_to(nominal(own), len(block)),
             fold,
             left_out,
@@ -75,6 +73,10 @@ class Impressions:
     @property
     def block(self) -> Block:
         return self.batch.block
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.block)
 
     @cached_property
     def lengths(self) -> list[float]:

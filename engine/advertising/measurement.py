@@ -51,7 +51,7 @@ class Group:
 
     @cached_property
     def _units(self) -> Units:
-        return self.measurement.units.take(self.rows)
+        return self.measurement.impressions.units.take(self.rows)
 
     @cached_property
     def _reached(self) -> Mask:
@@ -114,10 +114,6 @@ class Measurement:
     impressions: Impressions
     assignment: Assignment
     outcomes: dict[str, Outcome]
-
-    @cached_property
-    def units(self) -> Units:
-        return Units.of(self.impressions.block)
 
     @cached_property
     def size_of_event(self) -> dict[str, float]:

@@ -121,7 +121,7 @@ class Observed:
         gain, error = self._difference(self.goal, place, today)
         rivals = {j: self._difference(self.goal, place, j) for j in candidates if j != place}
         among = simultaneous_reach(self.question.alpha, math.log(max(len(rivals), 1)))
-        random = not self.group.measurement.assignment.varies_with
+        random = self.group.measurement.assignment.is_random
         return {
             "exposure": self.lengths[place],
             "value": json_number(self.goal.value[place]),

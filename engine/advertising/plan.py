@@ -45,13 +45,12 @@ class Planner:
     def _with_times(self, group: int, test: Comparison) -> int | None:
         """The size that the model needs. What a click earns stays as uncertain as it was."""
         study, arms = self.adviser.study, [test.challenger.exposure, test.control.exposure]
-        users, lengths = study.drawn.batch, [x for x in arms if x is not None]
-        users = users if group == EVERYONE else users.filter(study.segments.of(users) + 1 == group)
-        if not (
-            group in self.adviser.designer.projected
-            and len(users.block)
-            and len(lengths) == len(arms)
-        ):
+        lengths = [x for x in arms if x is not None]
+        if group not in self.adviser.designer.projected or len(lengths) < len(arms):
+            return None
+        users = study.drawn.batch
+        users = users if group == EVERYONE else users.filter(study.segment_of_drawn + 1 == group)
+        if not len(users.block):
             return None
         share = Information(study.specified, users.block, study.device).share_of_variance(lengths)
         of_clicks = test._replace(spread=1.0).variance

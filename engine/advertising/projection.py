@@ -11,7 +11,7 @@ from ...data_schema.formulas.formula import INTERCEPT
 from ...data_schema.formulas.syntax import parse
 from ...data_schema.io.output import Record
 from ...data_schema.names import by_reason, matches
-from ...data_schema.rows import Floats, Ints
+from ...data_schema.rows import Floats
 from ...data_schema.spec.model import within
 from ..data.population import Batch
 from ..prediction.delta_method import Uncertainty
@@ -90,13 +90,8 @@ class Projection:
             yield from parts
 
     @cached_property
-    def _segment(self) -> Ints:
-        """The segment of each of the sample's rows."""
-        return self.study.segments.of(self.study.drawn.batch)
-
-    @cached_property
     def _worth(self) -> Floats:
-        return self.study.worth(self.study.drawn.batch, self._segment)
+        return self.study.worth(self.study.drawn.batch, self.study.segment_of_drawn)
 
     def _curves_of(self, tally: Tally, sums: ScenarioSums, medians: Floats) -> Curves:
         today = tally.scenarios.index(Scenario(self.study.today))
@@ -105,9 +100,9 @@ class Projection:
     @cached_property
     def curves(self) -> Curves:
         """Means are of every row. Medians are of the sample, which is all rows unless many."""
-        drawn = self.study.drawn
+        drawn, segment = self.study.drawn, self.study.segment_of_drawn
         with progress.part(1.0 if drawn.whole else 0.0):
-            sums, medians = self.tally(drawn.batch.block, self._segment, self._worth, medians=True)
+            sums, medians = self.tally(drawn.batch.block, segment, self._worth, medians=True)
         if not drawn.whole:
             sums = reduce(ScenarioSums.plus, self._every_batch())
         return self._curves_of(self.tally, sums, medians)
@@ -119,8 +114,8 @@ class Projection:
         if len(study.exposures_in_data) > 1 or not study.longest:
             return None
         with progress.part(0.0):
-            sample = study.drawn.batch.block
-            return PriorLean.of(self.curves, sample, self._segment, self._worth, study.device)
+            sample, segment = study.drawn.batch.block, study.segment_of_drawn
+            return PriorLean.of(self.curves, sample, segment, self._worth, study.device)
 
     @cached_property
     def by_group(self) -> dict[int, Curve]:

@@ -47,7 +47,7 @@ def held_out_value(search: Search, measurement: Measurement, question: Question)
         places[:, held] = [search.places(tree, held) for tree in trees]
     y, spread = measurement.outcomes[question.goal]
     figures = _figures(search, scores.values, places, y - question.cost * impressions.exposure)
-    means, units = np.average(figures, 1, scores.weight), measurement.units
+    means, units = np.average(figures, 1, scores.weight), impressions.units
     shares = scores.weight / scores.weight.sum() / scores.count
     variances = np.diag(units.covariance((figures - means[:, None]) * shares))
     among_copies = (_figures(search, scores.slopes, places, 1.0) * shares) ** 2 @ (

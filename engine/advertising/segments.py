@@ -11,7 +11,14 @@ from ...data_schema.io.columns import Column, Columns, as_number, is_number
 from ...data_schema.names import MISSING_LEVEL, label_key
 from ...data_schema.rows import Floats, Ints
 from ..data.population import Batch
-from ..numerics.arrays import compact, generator, quantiles, spread_evenly, standardised
+from ..numerics.arrays import (
+    compact,
+    generator,
+    quantiles,
+    readable_cuts,
+    spread_evenly,
+    standardised,
+)
 
 MAX_SEGMENTS = 100
 _MAX_VALUES = 12  # A numeric column with more distinct values is cut at its quartiles.
@@ -71,9 +78,7 @@ def _cuts(column: Column, weight: Floats) -> Floats | None:
     known = np.isfinite(column.numbers)
     if len(np.unique(column.numbers[known])) <= _MAX_VALUES:
         return None
-    edges = quantiles(column.numbers[known], weight[known], [0.25, 0.5, 0.75])
-    rounded = np.unique([float(f"{edge:.3g}") for edge in edges])
-    return rounded if len(rounded) == len(np.unique(edges)) else np.unique(edges)
+    return readable_cuts(quantiles(column.numbers[known], weight[known], [0.25, 0.5, 0.75]))
 
 
 def _levels(column: Column, cuts: Floats | None) -> tuple[np.ndarray, list[str]]:

@@ -172,6 +172,11 @@ class Study:
         return Segments.learn(self.question.columns, sample)
 
     @cached_property
+    def segment_of_drawn(self) -> Ints:
+        """The segment of each row of `drawn`."""
+        return self.segments.of(self.drawn.batch)
+
+    @cached_property
     def _segment_of_impression(self) -> Ints:
         assert self.impressions
         return self.segments.of(self.impressions.batch)

@@ -170,7 +170,7 @@ def policy(data: Any, model: ModelLike, **options: Any) -> Policy:
         learned.rule,
         study.question.goal,
         learned.value,
-        not assignment.varies_with if assignment else None,
+        assignment.is_random if assignment else None,
         study.current,
         study.converged,
         [*provenance(study.model, data is None), *(assignment.notes if assignment else [])],

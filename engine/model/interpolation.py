@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data_schema.rows import Floats, Ints, Mask
-from ...kernels.rowwise.series import MAX_AXES, MAX_CHANNELS, MAX_DEGREE
+from ...kernels.rowwise.series import MAX_AXES, MAX_DEGREE
 from ..numerics import autodiff as ad
 from ..numerics import chebyshev
 from ..numerics.arithmetic import InfeasibleError
@@ -160,8 +160,8 @@ class Lattice:
         return np.asarray(np.maximum(_VALUE_MARGIN * values, _SLOPE_MARGIN * slopes))
 
     def _evaluate(self, coefficients: Floats, kept: Mask, x: Floats, cell: Ints) -> Floats:
-        groups = np.split(coefficients, range(MAX_CHANNELS, len(coefficients), MAX_CHANNELS))
-        parts = [self.device.series(chebyshev.sparse_series(c, kept), x, cell) for c in groups]
+        groups = chebyshev.series_in_groups(coefficients, kept)
+        parts = [self.device.series(series, x, cell) for series in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _split(

@@ -71,6 +71,12 @@ def quantiles(values: Floats, weight: Floats, levels: Floats | list[float]) -> F
     return np.asarray(values[order[np.searchsorted(total, np.multiply(levels, total[-1]))]])
 
 
+def readable_cuts(cuts: Floats) -> Floats:
+    """The distinct cuts in order, to three digits where that keeps them apart."""
+    exact, rounded = np.unique(cuts), np.unique([float(f"{cut:.3g}") for cut in cuts])
+    return rounded if len(rounded) == len(exact) else exact
+
+
 def quantile_groups(values: Floats, weight: Floats, most: int) -> Ints:
     """Each row's place among groups of about equal weight. Equal values stay together."""
     edges = quantiles(values, weight, np.arange(1, most) / most)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ...data_schema.rows import Floats
-from ...kernels.rowwise.series import GROUP, Series
+from ...kernels.rowwise.series import GROUP, MAX_CHANNELS, Series
 
 _SLOWEST_DECAY = 0.4
 """Coefficients are assumed to fall at least this fast, in logs, with each further order."""
@@ -47,6 +47,12 @@ def nodes_needed(sizes: Floats, axis: int) -> int:
         return max(int(np.flatnonzero(profile > 1).max(initial=0)) + 2, 4)
     decay = max(np.log(profile[-3] / profile[-1]) / 2, _SLOWEST_DECAY)
     return n + int(np.ceil(np.log(profile[-1]) / decay)) + 1
+
+
+def series_in_groups(coefficients: Floats, kept: np.ndarray) -> list[Series]:
+    """`sparse_series`, for as many channels at a time as the kernel takes."""
+    groups = np.split(coefficients, range(MAX_CHANNELS, len(coefficients), MAX_CHANNELS))
+    return [sparse_series(group, kept) for group in groups]
 
 
 def sparse_series(coefficients: Floats, kept: np.ndarray) -> Series:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ...data_schema.rows import EXPOSURE, Floats
-from ...kernels.rowwise.series import MAX_AXES, MAX_CHANNELS, Series
+from ...kernels.rowwise.series import MAX_AXES, Series
 from ..model.interpolation import Spans, lattice_points
 from ..model.parameters import ParameterValues
 from ..numerics import chebyshev
@@ -57,8 +57,7 @@ class Surface:
         except InfeasibleError:
             return direct
         terms = chebyshev.coefficients(logs.reshape(len(exposures), *degrees, 1))
-        parts = np.split(terms, range(MAX_CHANNELS, len(terms), MAX_CHANNELS))
-        series = [chebyshev.sparse_series(x, ~(abs(x).max(0) < _NEGLIGIBLE)) for x in parts]
+        series = chebyshev.series_in_groups(terms, ~(abs(terms).max(0) < _NEGLIGIBLE))
         surface = replace(direct, spans=spans, series=series)
         some = sample.take(every_nth(sample.n, _CHECKED_ROWS))
         error = abs(np.log(surface.chances(some) / direct.chances(some))).max()

@@ -13,7 +13,7 @@ _HOW = (
 
 
 def plan_table(advice: Advice) -> Table:
-    curves = [c for c in (advice.result.everyone, *advice.result.segments) if c.experiment]
+    curves = advice.result.everyone, *advice.result.segments
     body = [
         [
             advice.name_of(curve),
