@@ -15,7 +15,7 @@ def init(columns: o.Given, data: _Data, out: o.Out = None) -> None:
     """Write a commented model file for DATA's columns, to --out or to standard output."""
     from ..data_schema.io.output import check_output, write_text
     from ..data_schema.io.sources import open_source
-    from ..data_schema.template import template
+    from ..data_schema.starter.template import template
 
     source = open_source(data)
     if out and check_output(out, source.paths, (".toml",)).exists():

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..data_schema.encoding.model_source import source_for
 from ..data_schema.io.output import check_output
 from ..data_schema.io.sources import Source, open_source
+from ..data_schema.notices import notice
 from ..data_schema.spec.model import Model
 from ..engine.advertising.question import Question
 from ..engine.api.inputs import as_model, default_model, open_model, with_columns
 from ..engine.api.results import Fit
-from ..engine.runtime import progress
 from .options import Given
 
 
@@ -32,8 +33,8 @@ class Inputs:
         if out is not None:
             named = [model] if isinstance(model, str) else []
             check_output(out, [*named, *(source.paths if source else ())], kinds)
-        opened = open_model(model or default_model(source))
-        return cls(source, with_columns(opened, **columns))
+        opened = with_columns(open_model(model or default_model(source)), **columns)
+        return cls(source and source_for(source, as_model(opened)), opened)
 
     def with_by_split(self, options: Given) -> Given:
         """`--by` lists columns with commas, unless one column's own name holds them."""
@@ -54,7 +55,7 @@ class Inputs:
         """The model with a value for every parameter, fitting it first if it has formulas."""
         if isinstance(self.model, Fit) or not self.model.free:
             return self.model
-        progress.notice("Fitting the model first. To skip this, pass a fit saved by `fit --out`.")
+        notice("Fitting the model first. To skip this, pass a fit saved by `fit --out`.")
         from .. import fit
 
         fitted: Fit = fit(self.source, self.model, **options)

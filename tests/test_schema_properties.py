@@ -20,7 +20,7 @@ from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.data_schema.rows import EXPOSURE, UNOBSERVED
 from ddm_engine.data_schema.spec.model import SECTIONS, Model
 from ddm_engine.data_schema.spec.model_file import read_model
-from ddm_engine.data_schema.template import template
+from ddm_engine.data_schema.starter.template import template
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 seeded = settings(

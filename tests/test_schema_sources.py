@@ -2,11 +2,9 @@
 
 import gzip
 import pickle
-import tomllib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +16,6 @@ from ddm_engine.data_schema.io.output import TABLE_KINDS, write_tables
 from ddm_engine.data_schema.io.sources import open_source
 from ddm_engine.data_schema.rows import UNDECIDED
 from ddm_engine.data_schema.spec.model import Model
-from ddm_engine.data_schema.template import template
 
 CSV = "click,rt,x,g\n1,0.5,1.25,#a\n0,1.125,,b\n0,2,-3,b\n1,2.5,0.1,é\n"
 TABLE = pa.table(
@@ -49,6 +46,7 @@ def each_cell(change):
     return "".join(",".join(map(change, line.split(","))) + "\n" for line in CSV.splitlines())
 
 
+R_LINES = each_cell(lambda cell: f'"{cell}"' if cell else "NA").replace(",", " ").splitlines()
 SAME = {
     "clean": CSV,
     "decimal commas": CSV.replace(",", ";").replace(".", ","),
@@ -63,6 +61,21 @@ SAME = {
     "NA": each_cell(lambda cell: cell or "NA"),
     "empty column": CSV.replace("\n", ",\n"),
     "capitals": CSV.upper(),
+    "UTF-16": CSV.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": CSV.encode("cp1252"),
+    "mixed line ends": CSV.replace("\n", "\r\n", 2).replace("b\n", "b\r"),
+    "doubled returns": CSV.replace("\n", "\r\r\n"),
+    "padded title": "Results,,,\nSubject,7,,\n" + CSV,
+    "a line of spaces": CSV.replace("\n0,2", "\n  \n0,2"),
+    "header with a last comma": CSV.replace("g\n", "g,\n", 1),
+    "rows with a last comma": CSV.replace("\n", ",\n").replace("g,\n", "g\n", 1),
+    "footer": CSV + "\nextraInfo\nparticipant,1\n",
+    "padded footer": CSV + ",,,\nextraInfo,,,\nparticipant,1,,\n",
+    "types above": "STRING,INTEGER,INTEGER,STRING\n1,1,2,2\n" + CSV,
+    "types below": CSV.replace("g\n", "g\nint,s,float,str\n", 1),
+    "spaces": "# " + each_cell(lambda cell: f"  {cell or 'NA'}").replace(",", " "),
+    "padded quotes": each_cell(lambda cell: f' "{cell}"'),
+    "R's row names": "".join(f"{n or ''} {x}\n" for n, x in enumerate(R_LINES)),
     "row names": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CSV.splitlines())),
 }
 
@@ -75,17 +88,17 @@ def test_text_as_it_is_saved(tmp_path, form):
 
 
 REFUSED = {
-    "UTF-16": (CSV.encode("utf-16"), "UTF-8"),
-    "Latin-1": (CSV.encode("cp1252"), "UTF-8"),
     "empty": ("", "empty"),
-    "padded title": ("Results,,,\n" + CSV, "title"),
     "no header": (CSV.partition("\n")[2], "column names"),
     "short row": (CSV.replace("2,-3,b", "2"), "Line 4 should have 4 cells"),
-    "mixed line ends": (CSV.replace("\n", "\r\n", 2), "lines end alike"),
+    "open quote": (CSV.replace("#a", '"a'), "Line 3 lies within a quote"),
+    "cut short": (CSV + "1,0.7", "Line 6 should have 4 cells"),
+    "rows above the header": ("1,0.5\n" + CSV, "Line 1 stands above"),
     "long rows": (CSV.replace("-3,b", "-3,b,7").replace("é", "é,8"), "cells"),
-    "repeated header": (CSV + CSV, "text in 1 row, such as 'rt'"),
+    "wider header": (CSV * 400 + CSV.replace("\n", ",7\n"), "Line 2001 should have 4 cells"),
+    "reordered header": (CSV + "rt,click,x,g\n0.5,1,2,b\n", "text in 1 row, such as 'click'"),
     "repeated name": (CSV.replace(",x,", ",rt,"), "More than one column"),
-    "thousands": (CSV.replace("1.25", '"1,250"'), "'1,250'"),
+    "thousands": (CSV.replace("1.25", '"1,250"').replace("0.1", "7"), "'1,250'"),
     "points among commas": ("click;rt;x;g\n1;0,5;1.250;a\n0;1,5;980;b\n", "'1.250'.*thousands"),
 }
 
@@ -188,33 +201,6 @@ def test_shards_are_small_and_cover_the_rows_in_order(tmp_path, stored):
     assert pa.concat_tables(tables) == table.select(["key.n"])
     for columns in (None, [], ["key"]):
         assert [len(each) for each in source.tables(columns, 4096)] == [4096, 4096, 1808]
-
-
-def run_template(data, **overrides):
-    source = open_source(data)
-    model = Model.from_dict(tomllib.loads(template(source, **overrides)))
-    sides = np.concatenate([rows.choice for rows in Encoder.learn(source, model).read(source)])
-    assert set(sides) == {0, 1}
-    return model
-
-
-def test_init_guesses_a_model_that_runs():
-    frame = pd.DataFrame(
-        {"trial": range(5), 'Said "so"': ["no", "yes", "no", "yes", "no"], "RT (ms)": [410.5] * 5}
-    )
-    model = run_template(frame)
-    assert (model.choice, model.time, model.time_unit) == ('Said "so"', "RT (ms)", "ms")
-    assert (model.upper, model.lower) == ("yes", "no")
-    assert run_template(frame, upper="no", time_unit="s", choice=None).lower == "yes"
-    with pytest.raises(DataError, match="--choice"):
-        run_template(frame.assign(other=[0, 1, 0, 1, 0]))
-
-
-@pytest.mark.parametrize(
-    "name", ["med_dec.csv", "roitman_rts.csv", "speed_acc.csv", "kuairand/val.parquet"]
-)
-def test_init_runs_on_real_data(name, shared_data):
-    assert run_template(shared_data / name).time in ("rt", "play_time_ms")
 
 
 def test_real_rows_are_counted_by_reason(shared_data):

@@ -26,7 +26,10 @@ _OUTCOME = re.compile(
     r"|click(s|ed)?|install(s|ed)?|conver(sions?|ted)|purchased?|revenue|payout|skip(ped)?"
     r"|finish(ed)?|completed?|watch(ed)?|view(ed)?)\b"
 )
-_CONDITION = re.compile(r"\b(stim|target|cond|cue|corr(ect)? (resp|key|ans|side|choice))")
+_CONDITION = re.compile(
+    r"\b((stim|target|cond|cue)(?!.* (acc|resp|rt)$)|cresp|corr(ect)? ?(resp|key|ans|side|choice))"
+)
+"""E-Prime names the outcomes after the stimulus, as Stim.ACC."""
 _LENGTH = re.compile(r"\b(exposure|(ad|skip) (length|len|duration|seconds|secs))\b")
 _SAMPLED_ROWS = 16_384
 _ENOUGH_TIMES = 30

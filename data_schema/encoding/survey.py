@@ -13,7 +13,13 @@ from ..errors import DataError, ModelError
 from ..formulas.design import Design, finite, level_key, variable
 from ..formulas.expression import moments_key
 from ..formulas.formula import DesignColumn, Term, formula_columns, formula_terms, table_column
-from ..formulas.levels import formula_levels, refuse_identifier, refuse_stray_text, table_levels
+from ..formulas.levels import (
+    formula_levels,
+    merged_levels,
+    refuse_identifier,
+    refuse_stray_text,
+    table_levels,
+)
 from ..formulas.syntax import Expression, parse
 from ..io.columns import Column, is_number, is_text, value_type
 from ..io.sources import Source
@@ -92,7 +98,10 @@ def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding
         with _about(name):
             design[name] = tuple(formula_columns(terms, levels))
     ordered = {name: design[name] for name in model.parameters if name in design}
-    return Design(ordered, levels, moments)
+    merges = (
+        x for text, tally in survey.tallies.items() for x in merged_levels(parse(text), tally)
+    )
+    return Design(ordered, levels, moments, tuple(merges))
 
 
 @contextmanager

@@ -24,6 +24,8 @@ class Design:
     columns: dict[str, tuple[DesignColumn, ...]]  # by parameter
     levels: dict[str, tuple[str, ...]]  # by expression, for factors; the reference comes first
     moments: Moments
+    merges: tuple[str, ...] = ()
+    """Sentences on the levels that were taken as one."""
 
     @property
     def expressions(self) -> list[str]:

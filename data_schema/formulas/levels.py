@@ -1,5 +1,6 @@
 """Whether a text column is a factor, and what its levels are."""
 
+import ast
 import re
 from collections.abc import Mapping
 
@@ -52,6 +53,22 @@ def formula_levels(expression: Expression, tally: Mapping[str, int]) -> tuple[st
     if reference is None:
         raise _no_level(expression, str(expression.reference), levels)
     return (reference, *(level for level in levels if level != reference))
+
+
+def merged_levels(expression: Expression, tally: Mapping[str, int]) -> list[str]:
+    """A sentence, if some levels differ only in their letter case and so are taken as one."""
+    spelling = _spellings(expression, tally)
+    pairs = [(spelling[level_key(expression, label)], label) for label in sorted(tally)]
+    if not (
+        merged := [pair for pair in pairs if pair[0] != pair[1] and as_number(pair[1]) is None]
+    ):
+        return []
+    examples = "; ".join(f"{shown(other)} as {shown(usual)}" for usual, other in merged[:3])
+    column = ast.unparse(expression.tree)
+    return [
+        f"Levels of {column} that differ only in letter case are one level: {examples}. "
+        f"To keep them apart, write C({column}, match_case=True)."
+    ]
 
 
 def table_levels(

@@ -19,8 +19,8 @@ from ..rows import Floats, Mask
 from ..units import UNITS_PER_SECOND
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-_MISSING_NUMBER = (*MISSING, "None", "none", "na", "Null", ".")
-_NUMBER = r"(?i)^([+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)|true|false)$"
+MISSING_NUMBER = (*MISSING, "None", "none", "na", "Null", ".")
+NUMBER = r"(?i)^([+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)|true|false)$"
 
 
 class Column:
@@ -122,8 +122,8 @@ class Column:
         return _mix(np.diff(sums[edges]))[codes]
 
     def _parsed(self) -> pa.ChunkedArray:
-        text = blanked(self.values.cast(pa.large_string()), _MISSING_NUMBER)
-        stray = text.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
+        text = blanked(self.values.cast(pa.large_string()), MISSING_NUMBER)
+        stray = text.filter(pc.invert(pc.match_substring_regex(text, NUMBER)))
         if len(stray):
             example = min(stray[:1000].to_pylist(), key=lambda cell: cell[-1].isdigit())
             raise stray_text(self.name, len(stray), example)

@@ -3,86 +3,137 @@
 import glob
 import os
 import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
 from ..errors import DataError
-from ..names import suggestion
-from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part, check_compressed
+from ..names import counted, fold, listed, suggestion
+from ..notices import notice
+from . import programs
+from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part
 
-_KINDS = {
+_TABLES = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
     **dict.fromkeys((".arrow", ".feather", ".ipc", ".arrows"), "arrow"),
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".jsonl", ".ndjson"), "json"),
 }
-# Read where they are named, but passed over in a folder: notes and fit files end like this too.
-_NAMED_KINDS = {".txt": "delimited", ".dat": "delimited", ".json": "json"}
+# In a folder, files with the further endings may be notes, fit files or copies of the data.
+_KINDS = _TABLES | {
+    **{".txt": "delimited", ".dat": "delimited", ".json": "json", ".dta": "stata"},
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".sav", ".zsav"), "spss"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "r"),
+}
 _COMPRESSED = (".gz", ".zst")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def find_files(name: str | os.PathLike[str]) -> list[tuple[Path, dict[str, str | None]]]:
+def open_files(name: str | os.PathLike[str]) -> list[tuple[Part, dict[str, str | None]]]:
     """Each file in order, with the `key=value` folders that lie between `name` and it."""
     text = os.path.expanduser(name)
-    if os.path.isfile(text):
-        return [(Path(text), {})]
+    for path, _, table in ((text, "", ""), text.rpartition("#")):
+        if os.path.isfile(path):
+            return [(replace(_open(Path(path), table), sheet=table), {})]
     if os.path.isdir(text):
-        root, files = Path(text), _in_folder(Path(text))
+        root, found = Path(text), [Path(text)]
     elif re.search(r"[*?\[]", text) and "://" not in text:
         root = Path(os.path.dirname(re.split(r"[*?\[]", text)[0]))
-        found = [Path(each) for each in glob.glob(text, recursive=True)]
-        files = [file for each in found if not _hidden(each) for file in _expanded(each)]
+        found = list(map(Path, glob.glob(text, recursive=True)))
     else:
         raise DataError(_absent(text))
-    if not files:
+    named = {each for each in found if not each.is_dir()}
+    files = named | {file for each in set(found) - named for file in _in_folder(each)}
+    parts = _data_among([x for x in files if not _hidden(x.relative_to(root))], named)
+    if not parts:
         raise DataError(f"{text} holds or matches no data files ({', '.join(_KINDS)}).")
-    return [(file, _partitions(file, root)) for file in sorted(set(files), key=_natural)]
-
-
-def open_file(path: Path) -> Part:
-    kind = (_KINDS | _NAMED_KINDS).get(_suffix(path))
-    if kind is None:
-        raise DataError(
-            f"{path}: Cannot tell the format from the name. Data files end in "
-            f"{', '.join(_KINDS | _NAMED_KINDS)}, and text may add {' or '.join(_COMPRESSED)}."
+    unread = (x for x in files - parts.keys() if x.suffix and not x.name.startswith((".", "~$")))
+    if others := [str(x.relative_to(root)) for x in sorted(unread, key=_natural)]:
+        notice(
+            f"{text}: Passed over {counted(len(others), 'file')}: {listed(others, 5)}. "
+            "To read one, name it too."
         )
+    return [(parts[file], _partitions(file, root)) for file in sorted(parts, key=_natural)]
+
+
+def _data_among(files: list[Path], named: set[Path]) -> dict[Path, Part]:
+    """Those that are sure to be data, and any others that have their columns and are no copies."""
+    files = [x for x in sorted(files, key=_natural) if _suffix(x) in _KINDS and not _blank(x)]
+    usual = [ending for ending, _ in Counter(map(_suffix, files)).most_common(1)]
+    sure = [x for x in files if x in named or _suffix(x) in _TABLES]
+    parts = {x: _open(x) for x in sure or [x for x in files if _suffix(x) in usual]}
+    columns = {frozenset(map(fold, part.schema.names)) for part in parts.values()}
+    stems = set(map(stem, parts))
+    for file in (x for x in files if stem(x) not in stems):
+        with suppress(DataError):
+            if frozenset(map(fold, (part := _open(file)).schema.names)) in columns:
+                parts[file] = part
+                stems.add(stem(file))
+    return parts
+
+
+def _open(path: Path, table: str = "") -> Part:
+    """`table` names one of a workbook's sheets, or of an R file's data frames."""
     if not os.access(path, os.R_OK) or not path.is_file():
         raise DataError(f"{path}: The file cannot be opened. Check its permissions.")
     if path.stat().st_size == 0:
         raise DataError(f"{path}: The file is empty.")
-    if kind in ("delimited", "json"):
-        from .text import TextPart
+    match _KINDS.get(_suffix(path)):
+        case "parquet":
+            return ParquetPart.open(path)
+        case "arrow":
+            with path.open("rb") as file:  # Arrow's two formats go by the same suffixes
+                return (ArrowPart if file.read(6) == b"ARROW1" else ArrowStreamPart).open(path)
+        case "delimited" | "json" as kind:
+            from .text import DelimitedPart, JsonPart
 
-        if path.suffix in _COMPRESSED:
-            check_compressed(path)
-        return TextPart.open_json(path) if kind == "json" else TextPart.open_delimited(path)
-    if kind == "parquet":
-        return ParquetPart.open(path)
-    with path.open("rb") as file:  # Arrow's two formats go by the same suffixes
-        return (ArrowPart if file.read(6) == b"ARROW1" else ArrowStreamPart).open(path)
+            return JsonPart.open(path) if kind == "json" else DelimitedPart.open(path)
+        case "workbook":
+            return programs.open_workbook(path, table)
+        case "stata":
+            return programs.open_stata(path)
+        case "spss":
+            return programs.open_spss(path)
+        case "r":
+            return programs.open_r(path, table)
+    raise DataError(
+        f"{path}: Cannot tell the format from the name. Data files end in "
+        f"{', '.join(_KINDS)}, and text may add {' or '.join(_COMPRESSED)}."
+    )
+
+
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+
+
+def stem(path: Path) -> Path:
+    """The path without its ending."""
+    return _uncompressed(path).with_suffix("")
 
 
 def _suffix(path: Path) -> str:
-    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    return _uncompressed(path).suffix.lower()
 
 
 def _hidden(path: Path) -> bool:
     """Such as _SUCCESS, _temporary, .DS_Store and a spreadsheet's lock file."""
-    return path.name.startswith((".", "_", "~$")) and "=" not in path.name
+    return any(name.startswith((".", "_", "~$")) and "=" not in name for name in path.parts)
 
 
-def _expanded(path: Path) -> list[Path]:
-    return _in_folder(path) if path.is_dir() else [path]
+def _blank(path: Path) -> bool:
+    """As the file of a run that was aborted at once is."""
+    return _KINDS[_suffix(path)] == "delimited" and path.is_file() and not path.stat().st_size
 
 
 def _in_folder(folder: Path) -> list[Path]:
     try:
-        entries = [entry for entry in folder.iterdir() if not _hidden(entry)]
-        inside = [file for entry in entries if entry.is_dir() for file in _in_folder(entry)]
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+        return [file for x in entries for file in (_in_folder(x) if x.is_dir() else [x])]
     except OSError as error:
         raise DataError(f"{folder}: Cannot list the folder: {error.strerror}.") from None
-    return inside + [each for each in entries if _suffix(each) in _KINDS and not each.is_dir()]
 
 
 def _partitions(file: Path, root: Path) -> dict[str, str | None]:

@@ -18,8 +18,9 @@ class Part(ABC):
     path: Path | None
     schema: pa.Schema  # its names are distinct
     rows: int
+    sheet: str = field(default="", kw_only=True)  # which of a file's tables, if one was named
     remark: str = field(default="", kw_only=True)  # why a column might not have been found
-    doubts: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    doubts: dict[str, str] = field(default_factory=dict, kw_only=True)
     """By column, why its numbers cannot be trusted."""
 
     @abstractmethod
@@ -44,12 +45,14 @@ class MemoryPart(Part):
         yield self.table
 
     def split(self, rows: int) -> list["MemoryPart"]:
-        return [self.of(self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
+        tables = (self.table.slice(start, rows) for start in range(0, self.rows, rows))
+        return [replace(self, rows=table.num_rows, table=table) for table in tables]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle a copy of the rows: a slice would take the whole table's buffers along."""
         columns = [pa.concat_arrays(each.chunks) if len(each) else each for each in self.table]
-        return self.of, (pa.table(columns, schema=self.schema) if columns else self.table,)
+        table = pa.table(columns, schema=self.schema) if columns else self.table
+        return MemoryPart, (self.path, self.schema, self.rows, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,7 @@ class ParquetPart(_GroupedPart):
     def open(cls, path: Path) -> "ParquetPart":
         import pyarrow.parquet as pq
 
-        with _reading(path, "Parquet"), pq.ParquetFile(path) as file:
+        with reading(path, "Parquet"), pq.ParquetFile(path) as file:
             sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
             return cls(path, _renamed(file.schema_arrow), sum(sizes), tuple(enumerate(sizes)))
 
@@ -74,7 +77,7 @@ class ParquetPart(_GroupedPart):
         import pyarrow.parquet as pq
 
         with (
-            _reading(self.path, "Parquet"),
+            reading(self.path, "Parquet"),
             pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file,
         ):
             renamed = file.schema_arrow.names != self.schema.names
@@ -88,7 +91,7 @@ class ParquetPart(_GroupedPart):
 class ArrowPart(_GroupedPart):
     @classmethod
     def open(cls, path: Path) -> "ArrowPart":
-        with _reading(path, "Arrow"), pa.OSFile(str(path)) as file:
+        with reading(path, "Arrow"), pa.OSFile(str(path)) as file:
             schema = pa.ipc.open_file(file).schema
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=[0]))
             sizes = [reader.get_batch(i).num_rows for i in range(reader.num_record_batches)]
@@ -96,7 +99,7 @@ class ArrowPart(_GroupedPart):
 
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
         places = sorted(map(self.schema.get_field_index, columns))
-        with _reading(self.path, "Arrow"), pa.OSFile(str(self.path)) as file:
+        with reading(self.path, "Arrow"), pa.OSFile(str(self.path)) as file:
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=places))
             for number, _ in self.groups:
                 table = pa.Table.from_batches([reader.get_batch(number)])
@@ -107,22 +110,15 @@ class ArrowPart(_GroupedPart):
 class ArrowStreamPart(Part):
     @classmethod
     def open(cls, path: Path) -> "ArrowStreamPart":
-        with _reading(path, "Arrow"), pa.OSFile(str(path)) as file:
+        with reading(path, "Arrow"), pa.OSFile(str(path)) as file:
             reader = pa.ipc.open_stream(file)
             return cls(path, _renamed(reader.schema), sum(batch.num_rows for batch in reader))
 
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        with _reading(self.path, "Arrow"), pa.OSFile(str(self.path)) as file:
+        with reading(self.path, "Arrow"), pa.OSFile(str(self.path)) as file:
             for batch in pa.ipc.open_stream(file):
                 batch.validate(full=True)
                 yield pa.Table.from_batches([batch]).rename_columns(self.schema.names)
-
-
-def check_compressed(path: Path) -> None:
-    """DuckDB can take a compressed file that was cut short for a whole one."""
-    with _reading(path, "compressed text"), pa.input_stream(str(path)) as stream:
-        while stream.read(2**20):
-            pass
 
 
 def runs(items: Sequence[tuple[Any, int]], rows: int) -> Iterator[list[Any]]:
@@ -143,10 +139,15 @@ def _renamed(schema: pa.Schema) -> pa.Schema:
 
 
 @contextmanager
-def _reading(path: Path | None, kind: str) -> Iterator[None]:
+def reading(path: Path | None, kind: str) -> Iterator[None]:
+    """Around a library's call. Each has errors of its own kinds for a file that it cannot read."""
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise DataError(
             f"{path}: Cannot read it as {kind}. It may be cut short or damaged ({cause})."

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,24 +16,27 @@ from ..errors import DataError
 from ..names import find_column, fold, matches, shown
 from ..rows import Mask
 from .columns import Columns, is_number, is_text, value_type
-from .files import find_files, open_file
+from .dates import difference
+from .files import open_files, stem
 from .frames import as_table
 from .parts import MemoryPart, Part, runs
 
 BATCH_ROWS = 262_144
 
+FILE = "file"
+"""The column that holds each file's name, unless the data has one of its own."""
 _SAMPLED_SHARDS = 8
 """A sample of larger data comes from this many stretches of it, so that the rest is not read."""
 
 T = TypeVar("T")
 Names = Sequence[str] | None
-"""Of some columns, or None for all."""
+"""Of some columns, or None for all that are stored."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Member:
     part: Part
-    partitions: dict[str, str | None]  # the columns that its folders' names give it
+    partitions: dict[str, str | None]  # the columns that its own name and its folders' give it
 
 
 _Piece = tuple[Path | None, pa.Table]
@@ -44,20 +48,28 @@ class Source:
 
     members: tuple[_Member, ...]
     schema: pa.Schema
+    made: tuple[str, ...] = ()
+    """The columns that are not stored, and are there only for a model that names them."""
+    difference: tuple[str, str, str] | None = None
+    """One such column, and the two that it is the difference of."""
 
     @property
     def names(self) -> list[str]:
         return list(self.schema.names)
 
     @property
+    def stored_names(self) -> list[str]:
+        return [name for name in self.names if name not in self.made]
+
+    @property
     def sound_names(self) -> list[str]:
         """The columns that every file has, and that can be read without a doubt."""
-        doubted = {fold(name) for each in self.members for name, _ in each.part.doubts}
+        doubted = {fold(name) for each in self.members for name in each.part.doubts}
         held = [
             {*map(fold, [*m.part.schema.names, *m.partitions])} for m in self.members if m.part.rows
         ]
         sound = set.intersection(*held) - doubted if held else set()
-        return [name for name in self.names if fold(name) in sound]
+        return [name for name in self.stored_names if fold(name) in sound]
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -79,11 +91,27 @@ class Source:
     def type(self, name: str) -> pa.DataType:
         return self.schema.field(self.column(name)).type
 
+    def storing(self, names: Sequence[str]) -> "Source":
+        """As if these columns were stored."""
+        return replace(self, made=tuple(name for name in self.made if name not in names))
+
+    def with_difference(self, name: str, later: str, earlier: str) -> "Source":
+        ends = self.column(later), self.column(earlier)
+        numeric = all(is_number(self.type(end)) for end in ends)
+        schema = self.schema.append(pa.field(name, pa.float64() if numeric else pa.duration("ns")))
+        return Source(self.members, schema, (*self.made, name), (name, *ends))
+
+    def parts_of(self, name: str) -> list[str]:
+        """The columns that this one is read from."""
+        return list(
+            self.difference[1:] if self.difference and self.difference[0] == name else [name]
+        )
+
     def shards(self, rows: int = BATCH_ROWS) -> list["Source"]:
         """Smaller sources of about `rows` rows or more, for other processes to read."""
         members = (replace(m, part=part) for m in self.members for part in m.part.split(rows))
         sized = [(member, member.part.rows) for member in members if member.part.rows]
-        return [Source(tuple(run), self.schema) for run in runs(sized, rows)]
+        return [replace(self, members=tuple(run)) for run in runs(sized, rows)]
 
     def tables(self, columns: Names = None, rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         """All rows in order, exactly `rows` to a table but for the last."""
@@ -128,7 +156,7 @@ class Source:
             return self
         shards = self.shards()
         places = np.unique(np.linspace(0, len(shards) - 1, _SAMPLED_SHARDS).round().astype(int))
-        return Source(tuple(each for i in places for each in shards[i].members), self.schema)
+        return replace(self, members=tuple(each for i in places for each in shards[i].members))
 
     def _located(
         self, error: DataError, function: Callable[[pa.Table], object], pieces: list[_Piece]
@@ -155,12 +183,12 @@ class Source:
             yield
 
     def _batches(self, columns: Sequence[str] | None, rows: int) -> Iterator[list[_Piece]]:
-        names = self.names if columns is None else list(dict.fromkeys(map(self.column, columns)))
-        schema = pa.schema([self.schema.field(name) for name in names])
+        wanted = self.stored_names if columns is None else map(self.column, columns)
+        names = list(dict.fromkeys(wanted))
         pieces: list[_Piece] = []
         room = rows
         for member in self.members:
-            for table in _read(member, schema, rows, strict=columns is not None):
+            for table in self._tables_of(member, names, rows, strict=columns is not None):
                 start = 0
                 while size := min(room, table.num_rows - start):
                     pieces.append((member.part.path, table.slice(start, size)))
@@ -171,6 +199,17 @@ class Source:
         if pieces:
             yield pieces
 
+    def _tables_of(
+        self, member: _Member, names: list[str], rows: int, strict: bool
+    ) -> Iterator[pa.Table]:
+        stored = list(dict.fromkeys(each for name in names for each in self.parts_of(name)))
+        for table in _read(member, pa.schema(map(self.schema.field, stored)), rows, strict):
+            for name in set(names).difference(stored):
+                later, earlier = (Columns(table)[each] for each in self.parts_of(name))
+                with _named([member.part.path]):
+                    table = table.append_column(name, difference(later, earlier, self.type(name)))
+            yield table if stored == names else table.select(names)
+
 
 def open_source(data: Any) -> Source:
     """A path, folder or pattern, a table in memory, or a list of those."""
@@ -180,20 +219,32 @@ def open_source(data: Any) -> Source:
     if not items or any(isinstance(item, dict) for item in items[1:]):
         raise DataError("A list of data holds one or more paths or tables.")
     members = [member for item in items for member in _members(item)]
-    _refuse_repeats([member.part.path for member in members if member.part.path])
-    return Source(tuple(members), _common_schema(members))
+    _refuse_repeats([member.part for member in members])
+    schema = _common_schema(members)
+    if matches(FILE, schema.names) or not all(member.part.path for member in members):
+        return Source(tuple(members), schema)
+    return Source(_with_file_names(members), schema.append(pa.field(FILE, pa.string())), (FILE,))
+
+
+def _with_file_names(members: list[_Member]) -> tuple[_Member, ...]:
+    """Without their endings, and with as many of their folders as tell them apart."""
+    parts = [member.part for member in members]
+    paths = [(stem(x.path.absolute()) / x.sheet).parts for x in parts if x.path]
+    depth = next(n for n in count(1) if len({x[-n:] for x in paths}) == len(set(paths)))
+    named = zip(members, ("/".join(path[-depth:]) for path in paths), strict=True)
+    return tuple(replace(x, partitions=x.partitions | {FILE: name}) for x, name in named)
 
 
 def _members(item: Any) -> list[_Member]:
     if isinstance(item, str | os.PathLike):
-        return [_Member(open_file(path), partitions) for path, partitions in find_files(item)]
+        return [_Member(*found) for found in open_files(item)]
     return [_Member(MemoryPart.of(as_table(item)), {})]
 
 
-def _refuse_repeats(paths: list[Path]) -> None:
-    seen: set[Path] = set()
-    for path in paths:
-        if (real := path.resolve()) in seen:
+def _refuse_repeats(parts: list[Part]) -> None:
+    seen: set[tuple[Path, str]] = set()
+    for path, sheet in ((part.path, part.sheet) for part in parts if part.path):
+        if (real := (path.resolve(), sheet)) in seen:
             raise DataError(f"{path} is named twice, so its rows would count twice.")
         seen.add(real)
 
@@ -257,6 +308,8 @@ def _read(member: _Member, schema: pa.Schema, rows: int, strict: bool) -> Iterat
     if not part.rows:
         return
     stored = list(dict.fromkeys(own.values()))
+    if doubt := next((part.doubts[x] for x in stored if x in part.doubts), ""):
+        raise DataError(f"{part.path}: {doubt}")
     for table in part.read(stored, rows) if stored else _columnless(part.rows, rows):
         with _named([part.path]):
             columns = [

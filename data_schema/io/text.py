@@ -1,252 +1,236 @@
-"""CSV, TSV and JSON Lines. DuckDB finds the dialect and the cells; every cell decides the types."""
+"""Files whose cells are text: delimited ones, which Arrow parses, and JSON, which DuckDB does."""
 
+import csv
 import glob
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+import io
+from abc import abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import duckdb
+import chardet
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from ..errors import DataError
-from ..names import counted, distinct, shown
-from .columns import MISSING, blanked
-from .parts import Part
+from ..names import counted, distinct, listed, shown
+from ..notices import notice
+from .layout import PADDING, SPACES, Cells, Layout, split
+from .notation import MOST_SHAPES, Notation, Shapes, notations, remarks, shapes_of
+from .parts import Part, reading
 
-_SCAN_ROWS = 65_536
-_CSV = "header=false, comment='', quote='\"', escape='\"', all_varchar=true"
-_JSON = "format='newline_delimited', records=true"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_BLOCK_BYTES, _ENCODING_BYTES = 2**22, 2**24
+_HEAD_LINES, _FOOTER_ROWS = 300, 50
+_JSON_ROWS = 65_536
 
-# The readings of a column, from the narrowest.
-_TYPES = {
-    "empty": pa.null(),
-    "integer": pa.int64(),
-    "point": pa.float64(),
-    "comma": pa.float64(),
-    "boolean": pa.bool_(),
-    "text": pa.string(),
-}
-# Digits that a number would not give back: an identifier's leading zeros, or too many of them.
-_IDENTIFIER = r"^(0[0-9xX]|[0-9]{19})[0-9a-fA-F]*$"
-_GROUPED = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_Batch = list[pa.Array]
+"""The cells of some rows, by column and without their padding."""
 
 
 @dataclass(frozen=True, eq=False)
-class TextPart(Part):
-    reader: tuple[str, str]  # the call of DuckDB's reader, before and after the path
-    cells: tuple[str, ...]  # DuckDB's name for each column
-    has_header: bool
-    readings: tuple[str, ...] = ()
+class _TextPart(Part):
+    notations: dict[str, Notation] = field(default_factory=dict, kw_only=True)
 
-    @classmethod
-    def open_delimited(cls, path: Path) -> "TextPart":
-        with _database(path) as database:
-            query = f"SELECT Delimiter, SkipRows, Columns FROM sniff_csv({_literal(path)}, {_CSV})"
-            delimiter, skipped, columns = database.sql(query).fetchall()[0]
-        part = cls._delimited(path, delimiter, skipped, len(columns))
-        header = part._first_row()
-        if len(header) == 1 and (found := re.search("[,;\t]", header[0])):
-            # DuckDB takes rows of unequal length for one column. Have it name the line at fault.
-            part = cls._delimited(path, found[0], skipped, header[0].count(found[0]) + 1)
-            header = part._first_row()
-        names = [name or f"column {place + 1}" for place, name in enumerate(header)]
-        part = replace(part, has_header=True, remark=_remark(header, skipped))
-        return part._typed(names, comma_is_usual=delimiter == ";")
-
-    @classmethod
-    def _delimited(cls, path: Path, delimiter: str, skipped: int, width: int) -> "TextPart":
-        cells = tuple(f"c{place}" for place in range(width))
-        options = f"{_CSV}, auto_detect=false, delim={_quoted(delimiter)}, skip={skipped}"
-        return cls(path, pa.schema([]), 0, _reader("read_csv", options, cells), cells, False)
-
-    def _first_row(self) -> list[str]:
-        first = next((each for each in self._text(self.cells, 2048) if each.num_rows), None)
-        if first is None:
-            raise DataError(f"{self.path}: The file is empty.")
-        return [(column[0].as_py() or "").strip() for column in first.columns]
-
-    @classmethod
-    def open_json(cls, path: Path) -> "TextPart":
-        whole = "sample_size=-1, maximum_depth=1, map_inference_threshold=-1"
-        with _database(path) as database:
-            query = f"FROM read_json({_literal(path)}, {_JSON}, {whole}, hive_partitioning=false)"
-            cells = tuple(database.sql(query).columns)
-        part = cls(path, pa.schema([]), 0, _reader("read_json", _JSON, cells), cells, False)
-        return part._typed(list(cells), comma_is_usual=False)
+    @abstractmethod
+    def _cells(self, places: list[int]) -> Iterator[_Batch]: ...
 
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        for name, doubt in self.doubts:
-            if name in columns:
-                raise DataError(f"{self.path}: {doubt}")
-        places = [self.schema.get_field_index(name) for name in columns]
-        for table in self._text([self.cells[place] for place in places], min(rows, _SCAN_ROWS)):
-            converted = (
-                _convert(blanked(text, MISSING), self.readings[place])
-                for text, place in zip(table.columns, places, strict=True)
-            )
-            yield pa.table(list(converted), names=list(columns))
+        for batch in self._cells(list(map(self.schema.get_field_index, columns))):
+            pairs = zip(columns, batch, strict=True)
+            yield pa.table({name: self.notations[name].read(cells) for name, cells in pairs})
 
-    def _text(self, cells: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        """The cells below the header, without empty rows.
-
-        With two columns, an empty row is a record: one that has neither choice nor time.
-        """
-        assert self.path is not None
-        query = f"SELECT {', '.join(map(_identifier, cells))} FROM {self.reader[0]}"
-        query += _literal(self.path) + self.reader[1]
-        if len(self.cells) > 2:
-            query += f" WHERE trim(concat({', '.join(map(_identifier, self.cells))})) <> ''"
-        skip = int(self.has_header)
-        with _database(self.path) as database:
-            for batch in pa.RecordBatchReader.from_stream(database.sql(query).arrow(max(rows, 2))):
-                yield pa.Table.from_batches([batch.slice(skip)])
-                skip = 0
-
-    def _typed(self, names: list[str], comma_is_usual: bool) -> "TextPart":
-        """One pass over all cells, since a sample would miss a late decimal or stray word."""
-        names, rows = distinct(names), 0
-        guesses = [_Guess() for _ in names]
-        for table in self._text(self.cells, _SCAN_ROWS):
-            rows += table.num_rows
-            for guess, column in zip(guesses, table.columns, strict=True):
-                guess.add(column)
-        with_commas = [guess for guess in guesses if guess.reading == "comma"]
-        commas = any(comma_is_usual or not guess.grouped for guess in with_commas)
-        readings = tuple(g.reading if commas or g not in with_commas else "text" for g in guesses)
-        doubts = tuple(
-            (name, guess.doubt(name))
-            for name, guess in zip(names, guesses, strict=True)
-            if commas and guess.reading == "point" and guess.grouped and guess.marked
-        )
-        schema = pa.schema(zip(names, map(_TYPES.get, readings), strict=True))
-        return replace(self, schema=schema, rows=rows, readings=readings, doubts=doubts)
+    def _typed(self, names: list[str], batches: Iterable[_Batch], commas: bool = False) -> Self:
+        rows, shapes = 0, {name: Shapes() for name in distinct(names)}
+        for batch in batches:
+            rows += len(batch[0])
+            for seen, cells in zip(shapes.values(), batch, strict=True):
+                seen |= shapes_of(cells) if len(seen) < MOST_SHAPES else Shapes()
+        found = notations(shapes, commas)
+        for remark in remarks(shapes, found):
+            notice(f"{self.path}: {remark}")
+        schema = pa.schema([(name, each.type) for name, each in found.items()])
+        doubts = {name: each.doubt for name, each in found.items() if each.doubt}
+        return replace(self, schema=schema, rows=rows, notations=found, doubts=doubts)
 
 
-class _Guess:
-    """The readings that fit all of a column's cells so far."""
+@dataclass(frozen=True, eq=False)
+class JsonPart(_TextPart):
+    keys: tuple[str, ...] = ()
 
-    def __init__(self) -> None:
-        self.candidates = list(_TYPES)
-        self.marked = 0  # cells that hold a point or a comma
-        self.grouped = True  # each of those could be a number of thousands, like 1,234
-        self.example = ""
+    @classmethod
+    def open(cls, path: Path) -> "JsonPart":
+        part = cls(path, pa.schema([]), 0)
+        whole = {"sample_size": -1, "maximum_depth": 1, "map_inference_threshold": -1}
+        with reading(path, "JSON Lines, or a JSON array of objects"):
+            deque(_lines(str(path)), 0)  # DuckDB takes an archive that was cut short for whole.
+            part = replace(part, keys=tuple(part._relation(**whole).columns))
+        return part._typed(list(part.keys), part._cells(list(range(len(part.keys)))))
+
+    def _relation(self, **options: Any) -> Any:
+        import duckdb
+
+        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        database = duckdb.connect(config={**offline, "temp_directory": "", "threads": 1})
+        database.execute("SET enable_progress_bar = false")
+        name = glob.escape(str(self.path))
+        return database.read_json(name, records="true", hive_partitioning=False, **options)
+
+    def _cells(self, places: list[int]) -> Iterator[_Batch]:
+        with reading(self.path, "JSON Lines, or a JSON array of objects"):
+            relation = self._relation(columns={self.keys[place]: "VARCHAR" for place in places})
+            for batch in pa.RecordBatchReader.from_stream(relation.arrow(_JSON_ROWS)):
+                yield [pc.utf8_trim(cells, PADDING) for cells in batch.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class DelimitedPart(_TextPart):
+    layout: Layout
+    encoding: str = "utf-8"
+    content: bytes | None = None
+    """In place of the file's own, if Arrow cannot parse that."""
+    not_rows: tuple[int, ...] = ()
+    """The places of the lines that have the table's width, but are empty, headers or footers."""
+
+    @classmethod
+    def open(cls, path: Path) -> "DelimitedPart":
+        with reading(path, "text"), pa.input_stream(str(path)) as stream:
+            start = stream.read(_ENCODING_BYTES)
+            found = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)
+            encoding = found["encoding"] or "utf-8"
+            head = list(islice(_lines(str(path), encoding), _HEAD_LINES))
+            delimiter = (layout := Layout.find(head)).delimiter
+            if delimiter == SPACES or any(f'{delimiter} "' in line for line in head):
+                rows = split(_lines(str(path), encoding), delimiter)
+                return cls.of_rows(path, (cells for _, cells in rows))
+        return cls(path, pa.schema([]), 0, layout, encoding)._surveyed()
+
+    @classmethod
+    def of_rows(cls, path: Path, rows: Iterable[Iterable[object]]) -> "DelimitedPart":
+        """Cells that something else has parted, as those of a spreadsheet are."""
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+        content = text.getvalue().encode()
+        layout = Layout.find(list(islice(_lines(pa.py_buffer(content)), _HEAD_LINES)), ",")
+        return cls(path, pa.schema([]), 0, layout, content=content)._surveyed()
 
     @property
-    def reading(self) -> str:
-        return self.candidates[0]
+    def _source(self) -> Any:
+        return str(self.path) if self.content is None else pa.py_buffer(self.content)
 
-    def add(self, cells: pa.ChunkedArray) -> None:
-        if self.reading == "text":
-            return
-        cells = pc.unique(blanked(cells, MISSING).drop_null())
-        self.candidates = [each for each in self.candidates if _fits(cells, each)]
-        if self.grouped and self.reading in ("point", "comma"):
-            marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
-            self.grouped = not _any(pc.invert(pc.match_substring_regex(marked, _GROUPED)))
-            self.marked += len(marked)
-            self.example = marked[0].as_py() if len(marked) else self.example
+    def _parsed(self, places: Iterable[int], misfit: Callable[[Any], object]) -> Iterator[_Batch]:
+        """The lines of the table's width. `misfit` is told of each other one."""
+        layout, wanted = self.layout, list(map(str, places))
+        names = list(map(str, range(layout.width)))
+        options = (
+            pa.csv.ReadOptions(
+                use_threads=False, block_size=_BLOCK_BYTES, encoding=self.encoding,
+                skip_rows=layout.skipped, column_names=names,
+            ),
+            pa.csv.ParseOptions(
+                delimiter=layout.delimiter, newlines_in_values=True,
+                invalid_row_handler=lambda row: misfit(row) or "skip",
+            ),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), include_columns=wanted
+            ),
+        )  # fmt: skip
+        with reading(self.path, "text"), pa.csv.open_csv(self._source, *options) as reader:
+            for batch in reader:
+                yield [pc.utf8_trim(cells, PADDING) for cells in batch.columns]
 
-    def doubt(self, name: str) -> str:
-        return (
-            f"The file has decimal commas, and column {shown(name)} has "
-            f"{counted(self.marked, 'value')} such as {shown(self.example)}, whose point may "
-            "mark decimals or thousands. Save the file without thousands separators."
-        )
+    def _cells(self, places: list[int]) -> Iterator[_Batch]:
+        done = 0
+        for batch in self._parsed(places, lambda _: None):
+            kept = ~np.isin(np.arange(done, done := done + len(batch[0])), self.not_rows)
+            yield batch if kept.all() else [cells.filter(kept) for cells in batch]
+
+    def _surveyed(self) -> Self:
+        """One pass over all lines, which tells the rows from the rest and finds their types."""
+        layout, not_rows = self.layout, list[int]()
+        notes = Counter(self._joined(cells) for cells in layout.above)
+        if stray := layout.row_among_titles():
+            raise self._refusal(stray, "stands above the column names, but is no title")
+        if not (layout.header or layout.numeric):
+            raise DataError(f"{self.path}: The file is empty, or holds no table.")
+        names = [
+            name or f"column {j}" for j, name in enumerate(layout.header or [""] * layout.width, 1)
+        ]
+        part = self._typed(names, self._rows(not_rows, notes), layout.delimiter == ";")
+        if notes:
+            lines = f"{counted(notes.total(), 'line')} with no data"
+            notice(f"{self.path}: Passed over {lines}: {listed(notes, 3)}.")
+        remark = "" if layout.header else "The file has no column names, so they are numbered."
+        return replace(part, not_rows=tuple(not_rows), remark=remark)
+
+    def _rows(self, not_rows: list[int], notes: Counter[str]) -> Iterator[_Batch]:
+        """The rows of data. The other lines are added to `not_rows` and `notes`, or refused."""
+        layout, misfits, done = self.layout, list[Any](), 0
+        batches = self._parsed(range(layout.width), misfits.append)
+        for batch, following in pairwise(chain(batches, [[]])):
+            self._pass_over(misfits, notes)
+            self._refuse_open_quote(batch)
+            repeats = _holding(batch, layout.header)
+            # With two columns, an empty row is a record: one that has neither choice nor time.
+            kept = ~(repeats | _holding(batch, [""] * layout.width if layout.width > 2 else []))
+            notes.update([self._joined(layout.header)] * int(repeats.sum()))
+            last = np.flatnonzero(kept)[-_FOOTER_ROWS:]
+            rows = list(map(list, zip(*(x.take(last).to_pylist() for x in batch), strict=True)))
+            if not following and (footer := layout.footer(rows)):
+                kept[last[-footer:]] = False
+                notes.update(map(self._joined, rows[-footer:]))
+            not_rows += (done + np.flatnonzero(~kept)).tolist()
+            done += len(kept)
+            yield batch if kept.all() else [cells.filter(kept) for cells in batch]
+        self._pass_over(misfits, notes)
+
+    def _pass_over(self, misfits: list[Any], notes: Counter[str]) -> None:
+        for _, run in groupby(enumerate(misfits), lambda pair: pair[1].number - pair[0]):
+            lines = list(filter(any, (self._split(line.text) for _, line in run)))
+            if row := self.layout.row_among_notes(lines):
+                fault = f"should have {self.layout.width} cells, like the table, but has {len(row)}"
+                raise self._refusal(row, fault)
+            notes.update(map(self._joined, lines))
+        misfits.clear()
+
+    def _refuse_open_quote(self, batch: _Batch) -> None:
+        """A quote that is never closed makes one cell of all the rows below it."""
+        for cells in batch:
+            broken = pc.or_(pc.match_substring(cells, "\n"), pc.match_substring(cells, "\r"))
+            for cell in cells.filter(broken).to_pylist():
+                for row in map(self._split, cell.splitlines()[1:]):
+                    if (
+                        len(row) == self.layout.width > 1
+                        and any(row)
+                        and not self.layout.is_note(row)
+                    ):
+                        raise self._refusal(row, "lies within a quote that was not closed")
+
+    def _split(self, line: str) -> Cells:
+        return next(split([line], self.layout.delimiter), (0, []))[1]
+
+    def _joined(self, cells: Iterable[str]) -> str:
+        return self.layout.delimiter.join(cells).rstrip(self.layout.delimiter)
+
+    def _refusal(self, cells: Cells, fault: str) -> DataError:
+        with reading(self.path, "text"):
+            lines = enumerate(_lines(self._source, self.encoding), 1)
+            place = next((f"Line {n}" for n, x in lines if self._split(x) == cells), "A line")
+        return DataError(f"{self.path}: {place} {fault}: {shown(self._joined(cells))}.")
 
 
-def _convert(text: Any, reading: str) -> Any:
-    if reading == "empty":
-        return pa.nulls(len(text))
-    if reading == "comma":
-        text = pc.replace_substring(text, ",", ".")
-    return text.cast(_TYPES[reading])
+def _lines(source: Any, encoding: str = "utf-8") -> Iterator[str]:
+    with io.TextIOWrapper(pa.input_stream(source), encoding, newline="") as text:
+        yield from text
 
 
-def _fits(cells: pa.Array, reading: str) -> bool:
-    if reading in ("empty", "text"):
-        return reading == "text" or not len(cells)
-    try:
-        _convert(cells[:64], reading)  # a cast that fails is slow, so try a few cells first
-        _convert(cells, reading)
-    except pa.ArrowInvalid:
-        return False
-    if reading == "comma" and _any(pc.match_substring(cells, ".")):
-        return False
-    return not _any(pc.match_substring_regex(cells, _IDENTIFIER))
-
-
-def _any(flags: pa.Array) -> bool:
-    return bool(pc.any(flags).as_py())
-
-
-def _remark(header: list[str], skipped: int) -> str:
-    """What the header suggests is wrong with the file, should a column not be found."""
-    if len(header) == 1 or 2 * header.count("") >= len(header) or header[0].startswith("sep="):
-        return "The first row may be a title. Remove what stands above the column names."
-    if skipped:
-        return (
-            f"Line {skipped + 1} was taken for the header, as the lines above it differ from "
-            "later ones in their number of cells."
-        )
-    if any(re.fullmatch(r"-?[\d.,]+", name) for name in header):
-        return "The first row must hold the column names."
-    return ""
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _literal(path: Path) -> str:
-    return _quoted(glob.escape(str(path.absolute())))
-
-
-def _reader(function: str, options: str, cells: Sequence[str]) -> tuple[str, str]:
-    columns = ", ".join(f"{_quoted(cell)}: 'VARCHAR'" for cell in cells)
-    return f"{function}(", f", {options}, hive_partitioning=false, columns={{{columns}}})"
-
-
-@cache
-def _connection() -> duckdb.DuckDBPyConnection:
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={**offline, "temp_directory": "", "threads": 1})
-
-
-@contextmanager
-def _database(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    try:
-        with _connection().cursor() as cursor:
-            cursor.execute("SET enable_progress_bar = false")
-            yield cursor
-    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError, RuntimeError) as error:
-        if re.match("Query interrupted|INTERRUPT", str(error)):  # how DuckDB reports Ctrl-C
-            raise KeyboardInterrupt from None
-        raise DataError(f"{path}: {_cause(str(error))}") from None
-
-
-def _cause(message: str) -> str:
-    """DuckDB's message on one line, without its advice on options that users cannot set."""
-    if re.search("invalid unicode|not utf-8|utf-16 ", message, re.IGNORECASE):
-        return "The file is not UTF-8 text. Save it with the encoding UTF-8."
-    if found := re.search(
-        r"Line: (\d+).*Number of Columns: (\d+) Found: (\d+)", message, re.DOTALL
-    ):
-        return "Line {} should have {} cells, like the header, but has {}.".format(*found.groups())
-    if "sniffing" in message:
-        return (
-            "Cannot read it as a table. Check that it is UTF-8 text, that its quotes are closed, "
-            "that every row has as many cells as the header, and that all lines end alike."
-        )
-    lines = re.split(r"Possible|Try |\n\s*file = |\nLINE", message)[0].split("\n")
-    cause = "; ".join(line.strip()[:200] for line in lines if line.strip())
-    hint = " JSON Lines holds one object on each line." if "JSON" in cause else ""
-    return f"Cannot read it: {cause.rstrip('.')}.{hint}"
+def _holding(batch: _Batch, cells: Sequence[str]) -> Any:
+    """Which rows hold just these cells. With none given, no row does."""
+    if not cells:
+        return np.zeros(len(batch[0]), np.bool_)
+    return np.array(reduce(pc.and_, map(pc.equal, batch, cells)))

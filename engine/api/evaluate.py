@@ -19,7 +19,7 @@ from ..runtime import progress
 from .inputs import ModelLike, open_model, specify_observed
 from .results import Fit
 from .signatures import takes
-from .simulate import source_or_example
+from .simulate import or_example
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ def observed_rows(data: Any, model: Model | Fit, *extra: str) -> tuple[Specified
     """A bounded sample of rows with outcomes. Without data, the example campaign's."""
     if data is None and isinstance(model, Fit) and not model.record.simulated_example:
         raise DataError("This sets the fit beside observed choices and times, so give the data.")
-    source, specified = specify_observed(source_or_example(data), model)
+    source, specified = specify_observed(or_example(data), model)
     return specified, Population(source, specified.encoder, "required", extra).sample()
 
 

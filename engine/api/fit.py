@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, overload
 
 from ...data_schema.checks import as_list
+from ...data_schema.encoding.model_source import source_for
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.fit_file import FitRecord
 from ...data_schema.spec.model import Model
@@ -16,7 +17,7 @@ from .group_fits import GroupFits
 from .inputs import ModelLike, as_model, default_model
 from .results import Fit
 from .signatures import takes
-from .simulate import source_or_example
+from .simulate import or_example
 
 
 @overload
@@ -56,7 +57,7 @@ def fit(
     model, chosen = _validated(data, model, options)
     device = chosen.open_device()
     with chosen.open_cluster() as cluster, computing():
-        record = fit_rows(source_or_example(data), model, chosen, device, cluster)
+        record = fit_rows(source_for(or_example(data), model), model, chosen, device, cluster)
     return _as_fit(record, data)
 
 
@@ -86,7 +87,7 @@ def fit_by(
     model, chosen = _validated(data, model, options)
     if not (names := as_list(by)) or not all(isinstance(name, str) for name in names):
         raise ModelError("by must be the name of a column, or a list of names.")
-    keys, records = fit_groups(source_or_example(data), model, names, chosen)
+    keys, records = fit_groups(source_for(or_example(data), model), model, names, chosen)
     fits = GroupFits.of(keys, [x if isinstance(x, str) else _as_fit(x, data) for x in records])
     if not fits.fits:
         key, error = next(iter(fits.failures.items()))

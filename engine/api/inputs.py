@@ -4,12 +4,13 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from ...data_schema.encoding.model_source import source_for
 from ...data_schema.encoding.outcome import Coding
 from ...data_schema.encoding.outcome_survey import OutcomeSample
 from ...data_schema.encoding.screening import has_outcomes
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.fit_file import UNCHECKED, Adequacy
-from ...data_schema.io.sources import Source, open_source
+from ...data_schema.io.sources import Source
 from ...data_schema.names import shown
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.model_file import read_model
@@ -51,7 +52,7 @@ def specify(data: Any, model: ModelLike, example_rows: int = ROWS) -> tuple[Sour
     if made_up:
         data = example_covariates(example_rows if as_model(opened).has_covariates else 1, 0)
         opened = with_columns(opened, where=None, weight=None, count=None, cluster=None)
-    source = open_source(data)
+    source = source_for(data, as_model(opened))
     if isinstance(opened, Model):
         return source, Specified.fixed(opened, source)
     if made_up and opened.model.has_covariates and not opened.record.simulated_example:
@@ -74,7 +75,8 @@ def specify_observed(data: Any, model: ModelLike) -> tuple[Source, Specified]:
 def adequacy_on(data: Any, model: Model | Fit, device: Device) -> Adequacy:
     """The verdict on the data's own outcomes. Where it has none, a fit's own verdict stands."""
     saved = model.record.adequacy if isinstance(model, Fit) else UNCHECKED
-    if data is None or not has_outcomes(as_model(model), (source := open_source(data)).names):
+    source = None if data is None else source_for(data, as_model(model))
+    if source is None or not has_outcomes(as_model(model), source.names):
         return saved
     with computing():
         source, specified = specify_observed(source, model)

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...data_schema.encoding.encoder import Encoder
+from ...data_schema.encoding.model_source import source_for
 from ...data_schema.errors import ModelError
-from ...data_schema.io.sources import Source, open_source
+from ...data_schema.io.sources import Source
 from ...data_schema.names import listed, no_usable_rows
 from ...data_schema.rows import Floats, Ints
 from ..data.block import Block
@@ -161,7 +162,7 @@ def likelihood(data: Any, model: ModelLike, **options: Any) -> Likelihood:
     """
     device, opened = DeviceOptions(**options).open_device(), open_model(model)
     require_free(as_model(opened))
-    source, fitted = open_source(data), None
+    source, fitted = source_for(data, as_model(opened)), None
     if isinstance(opened, Fit):
         source, fitted = specify_observed(source, opened)
     encoder = fitted.encoder if fitted else Encoder.for_fit(source, as_model(opened))

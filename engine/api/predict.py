@@ -14,6 +14,7 @@ from ...data_schema.encoding.screening import has_outcomes
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.sources import Source
 from ...data_schema.names import by_reason
+from ...data_schema.notices import notice
 from ...data_schema.rows import UNOBSERVED, Floats, Rows
 from ...data_schema.spec.model import Model
 from ..data.block import Block
@@ -37,7 +38,7 @@ def _at_exposure(data: Any, model: ModelLike, exposure: float) -> tuple[Source, 
     if not as_model(opened := open_model(model)).two_stage:
         raise ModelError("exposure changes the first stage, and this model is single-stage.")
     if isinstance(opened, Fit) and opened.record.adequacy.verdict == "poor":
-        progress.notice("This fit is poor, so do not rely on what it says of another exposure.")
+        notice("This fit is poor, so do not rely on what it says of another exposure.")
     source, specified = specify(
         data, without_exposure_column(opened) if isinstance(opened, Model) else opened
     )
@@ -72,7 +73,7 @@ def _batches(
     if not done:
         raise DataError("There are no rows to predict: the data is empty.")
     if left_out and encoder.skips_unseen:
-        progress.notice(f"Rows that have no prediction: {by_reason(left_out)}.")
+        notice(f"Rows that have no prediction: {by_reason(left_out)}.")
 
 
 class _Batch:

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Any
 
+from ...data_schema.encoding.model_source import source_for
 from ...data_schema.errors import DDMError
 from ...data_schema.io.output import PathLike, check_output, write_text
-from ...data_schema.io.sources import open_source
 from ..advertising.question import Question
 from ..numerics.arithmetic import computing
 from ..prediction.goodness_of_fit import Checks
@@ -69,7 +69,7 @@ def report(data: Any, model: ModelLike, out: PathLike | None = None, **options: 
     True
     """
     opened, question = open_model(model), Question(**options)
-    source = None if data is None else open_source(data)
+    source = None if data is None else source_for(data, as_model(opened))
     if out is not None:
         check_output(out, source.paths if source else (), PAGE_KINDS)
     question.validate(as_model(opened), optional=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...data_schema.checks import require_whole
 from ...data_schema.errors import DataError
 from ...data_schema.formulas.expression import numbers
-from ...data_schema.io.sources import BATCH_ROWS, Source, open_source
+from ...data_schema.io.sources import BATCH_ROWS, Source
 from ...data_schema.names import matches
 from ...data_schema.rows import UNDECIDED
 from ..likelihood.options import MAX_SEED
@@ -110,7 +110,8 @@ def simulate_batches(
         rows = rows or ROWS
         tables = _made_up(specified, rows, seed)
     else:
-        tables = _resampled(source, specified.model.count, rows)
+        read = specified.encoder.columns(source, "ignored")
+        tables = _resampled(source.storing(read), specified.model.count, rows)
     progress.stage("Simulating")
     done = 0
     for table in tables:
@@ -180,5 +181,5 @@ def example_campaign(rows: int = ROWS, seed: int = 0) -> pa.Table:
     return simulate(rows=rows, seed=seed, device="cpu")
 
 
-def source_or_example(data: Any) -> Source:
-    return open_source(example_campaign() if data is None else data)
+def or_example(data: Any) -> Any:
+    return example_campaign() if data is None else data

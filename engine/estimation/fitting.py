@@ -73,6 +73,7 @@ def fit_rows(
     job = (written, options.portable, summary, __version__)
     checkpoint = Checkpoint(options.checkpoint, *job) if slow else Checkpoint(None)
     notes += _amendments(written, reader.encoder.model)
+    notes += [Note("levels_merged", text) for text in reader.encoder.design.merges]
     judge = partial(_adequacy, source, device)
     chooser = Chooser(reader.encoder, problem, lambda fitted: judge(fitted).verdict == "good")
     fitted, contamination, remarks = _estimate(chooser, options, checkpoint)

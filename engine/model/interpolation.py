@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data_schema.notices import notice
 from ...data_schema.rows import Floats, Ints, Mask
 from ...kernels.rowwise.series import MAX_AXES, MAX_DEGREE
 from ..numerics import autodiff as ad
@@ -21,7 +22,6 @@ from ..numerics import chebyshev
 from ..numerics.arithmetic import InfeasibleError
 from ..numerics.arrays import compact, every_nth
 from ..numerics.autodiff import Dual
-from ..runtime import progress
 from ..runtime.device import Device
 from .parameters import ParameterValues
 
@@ -202,7 +202,7 @@ def _spans(values: ParameterValues) -> tuple[ParameterValues, Spans]:
 
 @cache
 def _warn_of_cost(axes: int) -> None:
-    progress.notice(
+    notice(
         f"{axes} parameters vary between rows, so thousands of rows are solved one by one, at "
         "about a millisecond each for every evaluation. A sample or fewer formulas would be faster."
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...data_schema.errors import OutputError
 from ...data_schema.io.output import PathLike, check_output, write_text
-from . import progress
+from ...data_schema.notices import notice
 
 _HEADING = '{"ddm-engine checkpoint": '
 
@@ -31,11 +31,11 @@ class Checkpoint:
     def _load(self, path: Path) -> None:
         with path.open(encoding="utf-8", errors="replace") as lines:
             if next(lines) != self._heading:
-                progress.notice(f"{path} is of other data or options, so the work starts afresh.")
+                notice(f"{path} is of other data or options, so the work starts afresh.")
                 return
             with suppress(ValueError, TypeError):
                 self._saved.update(map(json.loads, lines))
-        progress.notice(f"Resuming from {path}.")
+        notice(f"Resuming from {path}.")
 
     def read(self, key: str) -> Any:
         return self._saved.get(key)
@@ -52,7 +52,7 @@ class Checkpoint:
                 write_text(self._path, self._heading + "".join(map(_line, self._saved.items())))
                 self._begun = True
         except (OSError, OutputError):
-            progress.notice(f"Cannot write {self._path}. The work goes on, without being saved.")
+            notice(f"Cannot write {self._path}. The work goes on, without being saved.")
             self._path = None
 
     def remove(self) -> None:

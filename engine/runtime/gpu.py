@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data_schema.errors import DeviceError
+from ...data_schema.notices import notice
 from ...data_schema.rows import Floats, Ints
 from ...kernels.paths.jobs import Paths
 from ...kernels.rowwise.series import Series
@@ -143,6 +144,6 @@ class Auto(Cpu):
                 return gpu.histograms(job, bins)
             except DeviceError as error:
                 if usage.on_gpu:
-                    progress.notice(f"{error} The work goes on on the CPU.")
+                    notice(f"{error} The work goes on on the CPU.")
                 usage.on_gpu = False
         return super().histograms(job, bins)

@@ -1,6 +1,5 @@
 """How long work reports on itself. No progress is shown unless a listener is installed."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -46,8 +45,3 @@ def stage(description: str) -> None:
 
 def tick(share: float) -> None:
     _current.get().tick(share * _share.get())
-
-
-def notice(text: str) -> None:
-    """Something that the user should know now. By default, logging sends it to standard error."""
-    logging.getLogger("ddm_engine").warning(text)
