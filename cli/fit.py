@@ -25,13 +25,15 @@ _FITTING = o.METHOD | {
 }
 
 
-def finish(result: Any, out: Path | None, as_json: bool, withheld: bool = False) -> None:
+def finish(
+    result: Any, out: Path | None, as_json: bool, withheld: bool = False, **style: str
+) -> None:
     """Write and print a result, and exit with its status."""
     try:
         if out:
             result.save(out)
     finally:  # If the disk has filled meanwhile, the result is still shown.
-        echo(result.to_json().rstrip() if as_json else result.summary())
+        echo(result.to_json().rstrip() if as_json else result.summary(**style))
     exit_unless_sound(result.converged, withheld)
 
 
@@ -41,9 +43,10 @@ def exit_unless_sound(converged: bool, withheld: bool = False) -> None:
         raise Exit(WITHHELD if withheld else NOT_CONVERGED)
 
 
-@o.grouping(options=_FITTING, columns=o.MODEL_KEYS)
+@o.grouping(options=_FITTING, style=o.NOTATION, columns=o.MODEL_KEYS)
 def fit(
     options: o.Given,
+    style: o.Given,
     columns: o.Given,
     data: o.Data = None,
     model: o.ModelOption = None,
@@ -61,4 +64,4 @@ def fit(
         if out:
             options.setdefault("checkpoint", out.with_name(f".{out.name}.resume"))
         result = fit(inputs.source, inputs.model, **inputs.with_by_split(options))
-    finish(result, out, as_json)
+    finish(result, out, as_json, **style)

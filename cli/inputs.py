@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..data_schema.encoding.model_source import source_for
 from ..data_schema.io.output import check_output
@@ -9,15 +10,14 @@ from ..data_schema.io.sources import Source, open_source
 from ..data_schema.notices import notice
 from ..data_schema.spec.model import Model
 from ..engine.advertising.question import Question
-from ..engine.api.inputs import as_model, default_model, open_model, with_columns
-from ..engine.api.results import Fit
+from ..engine.api.inputs import Opened, as_model, default_model, open_any, with_columns
 from .options import Given
 
 
 @dataclass(frozen=True)
 class Inputs:
     source: Source | None
-    model: Model | Fit
+    model: Opened
 
     @classmethod
     def open(
@@ -33,7 +33,7 @@ class Inputs:
         if out is not None:
             named = [model] if isinstance(model, str) else []
             check_output(out, [*named, *(source.paths if source else ())], kinds)
-        opened = with_columns(open_model(model or default_model(source)), **columns)
+        opened = with_columns(open_any(model or default_model(source)), **columns)
         return cls(source and source_for(source, as_model(opened)), opened)
 
     def with_by_split(self, options: Given) -> Given:
@@ -51,12 +51,11 @@ class Inputs:
                 self.source.column(name)
         return options
 
-    def fitted(self, options: Given) -> Model | Fit:
+    def fitted(self, options: Given) -> Any:
         """The model with a value for every parameter, fitting it first if it has formulas."""
-        if isinstance(self.model, Fit) or not self.model.free:
+        if not isinstance(self.model, Model) or not self.model.free:
             return self.model
         notice("Fitting the model first. To skip this, pass a fit saved by `fit --out`.")
         from .. import fit
 
-        fitted: Fit = fit(self.source, self.model, **options)
-        return fitted
+        return fit(self.source, self.model, **options)

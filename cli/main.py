@@ -10,17 +10,18 @@ import typer
 from .. import __version__
 from ..data_schema.errors import DDMError
 from .decisions import counterfactual, evaluate, report
-from .exhibits import compare, replicate
+from .exhibits import compare, conditions, recover, replicate
 from .experiments import plan, policy
 from .fit import fit
 from .init import init
+from .plot import plot
 from .tables import predict, simulate
 
 BAD_INPUT, INTERRUPTED = 1, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(init, fit, simulate, predict, evaluate),
+    *(init, fit, conditions, plot, simulate, predict, evaluate, recover),
     *(counterfactual, plan, policy, report, compare, replicate),
 ):
     app.command()(command)

@@ -27,7 +27,7 @@ def _numbers(text: str | None) -> list[float] | None:
         raise BadParameter(f"give numbers with commas between, as 0,5,30, not {text!r}") from None
 
 
-def _number_or_column(text: str | None) -> float | str | None:
+def number_or_text(text: str | None) -> float | str | None:
     try:
         return None if text is None else float(text)
     except ValueError:
@@ -57,16 +57,17 @@ numbers = partial(option, str, callback=_numbers)
 _column = partial(option, str, panel="Columns (these override the model's)")
 _computing = partial(option, panel="Computation")
 _asking = partial(option, panel="The question")
-_amount = partial(_asking, str, callback=_number_or_column)
+_amount = partial(_asking, str, callback=number_or_text)
 _lengths = partial(_asking, str, callback=_numbers)
 
 COLUMNS = {
     "choice": _column("The column of choices."),
-    "time": _column("The column of response times."),
+    "time": _column("The column of response times, or a difference: 'acted_at - shown_at'."),
     "upper": _column("The value that means the upper choice."),
     "lower": _column("The value that means the lower choice."),
     "time_unit": _column("The unit of the times: s, ms, us, ns or min."),
 }
+NOTATION = {"notation": option(choices("hddm", "rtdists"), "Show that tool's parameters.")}
 _CONTAMINANTS = "Add guesses, idle times or lapses that the data demands, or not. Default: auto."
 MODEL_KEYS = COLUMNS | {"contaminants": option(choices("auto", "none"), _CONTAMINANTS)}
 """For the commands that may fit a model."""

@@ -16,7 +16,9 @@ from .encoding.outcome import Coding
 from .errors import ModelError
 from .formulas.design import Design
 from .formulas.expression import moments_key
-from .formulas.formula import INTERCEPT, DesignColumn
+from .formulas.formula import INTERCEPT, DesignColumn, offset_of
+from .formulas.reference_grid import Typical
+from .formulas.splines import Knots
 from .formulas.syntax import parse
 from .limits import MAX_INTERACTION, MAX_LEVELS, MAX_TERMS
 from .spec.model import Model
@@ -111,15 +113,18 @@ class SavedDesign:
     terms: dict[str, tuple[DesignColumn, ...]]
     levels: dict[str, tuple[str, ...]]
     moments: dict[str, tuple[float, _Positive]]
+    knots: dict[str, Knots] = field(default_factory=dict)
+    typical: dict[str, Typical] = field(default_factory=dict)
 
     @classmethod
     def of(cls, encoder: Encoder) -> Self:
         design = encoder.design
-        return cls(encoder.coding, design.columns, design.levels, dict(design.moments))
+        learned = design.levels, dict(design.moments), design.knots, design.typical
+        return cls(encoder.coding, design.columns, *learned)
 
     def encoder(self, model: Model) -> Encoder:
         """The encoder of this model. Terms that cannot be the model's are an error."""
-        design = Design(self.terms, self.levels, self.moments)
+        design = Design(self.terms, self.levels, self.moments, self.knots, self.typical)
         named = Model(lower=self.labels.lower, upper=self.labels.upper)
         if not _belongs_to(design, model):
             raise ModelError("The fit file is damaged: its terms are not those of its model.")
@@ -128,19 +133,20 @@ class SavedDesign:
 
 def _belongs_to(design: Design, model: Model) -> bool:
     given = {name: x for name, x in model.parameters.items() if not isinstance(x, float)}
-    if design.columns.keys() != given.keys():
+    if design.columns.keys() - set(map(offset_of, model.free)) != given.keys():
         return False
     checks = []
     for name, columns in design.columns.items():
         names = [column.name for column in columns]
         checks.append(0 < len(set(names)) == len(names) <= MAX_TERMS)
-        checks.append(name in model.free or names == list(given[name]))
+        checks.append(not isinstance(table := given.get(name), dict) or names == list(table))
         for term, pieces in columns:
             checks.append(len(pieces) <= MAX_INTERACTION and bool(pieces) != (term == INTERCEPT))
-            checks += [level in design.levels.get(text, [None]) for text, level in pieces]
+            checks += [level in design.codings.get(text, [None]) for text, level in pieces]
     for text in design.expressions:
         checks.append(len(design.levels.get(text, ())) <= MAX_LEVELS + MAX_TERMS)
         checks += [moments_key(call) in design.moments for call in parse(text).learned]
+    checks += [len(x) > 1 and list(x) == sorted(set(x)) for x in design.knots.values()]
     return all(checks)
 
 
@@ -227,10 +233,39 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_fit(path: str | os.PathLike[str]) -> FitRecord:
+@dataclass(frozen=True)
+class _SavedGroup:
+    group: dict[str, str | int | float | bool | None]
+    fit: dict[str, Any] | None
+    error: str | None
+
+
+class GroupRecords(NamedTuple):
+    """The content of the file that `fit --by` writes."""
+
+    keys: dict[str, list[Any]]
+    """By column."""
+    results: list[FitRecord | str]
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        try:
+            by = msgspec.convert(saved.get("by"), list[str])
+            groups = msgspec.convert(saved["groups"], list[_SavedGroup])
+        except msgspec.ValidationError as error:
+            raise ModelError(f"The fit file is damaged: {error}.") from None
+        if not (by and any(x.fit for x in groups)) or any(list(x.group) != by for x in groups):
+            raise ModelError("The fit file is damaged: its groups lack their keys or their fits.")
+        keys = {name: [each.group[name] for each in groups] for name in by}
+        return cls(keys, [FitRecord.from_dict(x.fit) if x.fit else x.error or "" for x in groups])
+
+
+def read_fit(path: str | os.PathLike[str]) -> FitRecord | GroupRecords:
     try:
         text = Path(path).expanduser().read_bytes()
-        return FitRecord.from_dict(json.loads(text, parse_float=_finite, parse_constant=_finite))
+        saved = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        grouped = isinstance(saved, dict) and "groups" in saved
+        return GroupRecords.from_dict(saved) if grouped else FitRecord.from_dict(saved)
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

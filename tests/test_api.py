@@ -40,7 +40,7 @@ def test_a_function_shows_and_describes_each_parameter(function):
     assert set(re.findall(r"(?:^|(?<=, ))(\w+)(?=,|$)", described[0], re.MULTILINE)) >= set(
         parameters
     )
-    assert ">>>" in described[2]
+    assert ">>>" in function.__doc__
 
 
 @pytest.mark.parametrize("name", ddm.__all__)

@@ -18,7 +18,7 @@ from .outcome_columns import refuse_filter_by_time, refuse_outcomes
 from .outcome_survey import OutcomeSample
 from .screening import OutcomeMode, Screening
 from .selection import refuse_selection, with_filter_as_window
-from .survey import covariate_columns, learn_design, needed_columns
+from .survey import covariate_columns, learn_design, needed_columns, with_typical_values
 
 _BATCH_CELLS = 2**24
 
@@ -66,13 +66,14 @@ class Encoder:
         with source.named():
             refuse_filter_by_time(source, model)
         model, coding = sample.as_recorded(choices), choices.coding
-        return cls(model, coding, learn_design(source, model, "required", coding))
+        design = learn_design(source, model, "required", coding)
+        return cls(model, coding, with_typical_values(design, sample.columns))
 
     def with_parameters(self, added: Mapping[str, str | float]) -> "Encoder":
         """The encoder of a model with these parameters too, each a number or "~ 1"."""
         model = self.model.replace(**added)
         columns = dict.fromkeys(model.free, (CONSTANT,)) | self.design.columns
-        ordered = {name: columns[name] for name in model.parameters if name in columns}
+        ordered = {name: columns[name] for name in model.parameters if name in columns} | columns
         return Encoder(model, self.coding, replace(self.design, columns=ordered))
 
     @property

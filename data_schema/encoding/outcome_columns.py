@@ -45,6 +45,11 @@ def named_as_condition(name: str) -> bool:
     return bool(_CONDITION.search(words_of(name)))
 
 
+def named_as_accuracy(name: str) -> bool:
+    """As `correct` and `Stim.ACC` are."""
+    return bool(re.search(r"\b(corr(ect)?|acc(uracy)?)$", words_of(name)))
+
+
 def named_as_length(name: str) -> bool:
     """As `ad_length` is."""
     return bool(_LENGTH.search(words_of(name)))

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,15 @@ import pyarrow as pa
 from ..errors import DataError, ModelError
 from ..formulas.design import Design, finite, level_key, variable
 from ..formulas.expression import moments_key
-from ..formulas.formula import DesignColumn, Term, formula_columns, formula_terms, table_column
+from ..formulas.formula import (
+    DesignColumn,
+    Term,
+    formula_columns,
+    formula_terms,
+    offset_of,
+    split_offsets,
+    table_column,
+)
 from ..formulas.levels import (
     formula_levels,
     merged_levels,
@@ -20,8 +28,10 @@ from ..formulas.levels import (
     refuse_stray_text,
     table_levels,
 )
+from ..formulas.reference_grid import Typical
+from ..formulas.splines import Knots, knots_for
 from ..formulas.syntax import Expression, parse
-from ..io.columns import Column, is_number, is_text, value_type
+from ..io.columns import Column, Columns, is_number, is_text, value_type
 from ..io.sources import Source
 from ..names import no_usable_rows, shown
 from ..rows import Floats
@@ -30,7 +40,7 @@ from .outcome import Coding
 from .screening import OutcomeMode, Screening, filter_columns, model_columns
 
 _Tables = dict[str, list[DesignColumn]]
-_GLANCE_ROWS = 16_384
+_GLANCE_ROWS, _THINNING = 16_384, 64
 _IN_FORMULA = "It is used in a formula."
 _ROLE_HINTS = {
     role: f"Name the {role} column with --{role}, or as {role} in the model."
@@ -82,26 +92,47 @@ def learn_design(source: Source, model: Model, mode: OutcomeMode, coding: Coding
     pieces = [piece for columns in tables.values() for each in columns for piece in each.pieces]
     expressions = list(dict.fromkeys(in_formulas + [text for text, _ in pieces]))
     columns = needed_columns(source, model, mode, expressions)
+    pieces = [(text, level) for text, level in pieces if not parse(text).df]
     factors = {text for text, level in pieces if level is not None}
     factors |= {text for text in in_formulas if _is_factor(source, model, mode, parse(text))}
     if both := [text for text, level in pieces if level is None and text in factors]:
         raise ModelError(f"{both[0]} is a factor, so each of its coefficients must name a level.")
 
     survey = _CovariateSurvey(model, mode, coding, expressions, factors)
-    if survey.tallies or survey.spreads:
+    if survey.tallies or survey.spreads or survey.samples:
         list(source.map(survey.add, columns))
     with source.named():
         levels = survey.levels(set(in_formulas), pieces)
-        moments = survey.moments()
-    design = {name: tuple(_respelt(c, levels) for c in each) for name, each in tables.items()}
-    for name, terms in formulas.items():
+        learned = Design({}, levels, survey.moments(), survey.knots())
+    design: dict[str, list[DesignColumn]] = {}
+    for name in model.parameters:
         with _about(name):
-            design[name] = tuple(formula_columns(terms, levels))
-    ordered = {name: design[name] for name in model.parameters if name in design}
+            if name in tables:
+                design[name] = [_respelt(column, learned.codings) for column in tables[name]]
+            elif name in formulas:
+                terms, offsets = split_offsets(formulas[name])
+                design[name], design[offset_of(name)] = (
+                    formula_columns(terms, learned.codings),
+                    offsets,
+                )
     merges = (
         x for text, tally in survey.tallies.items() for x in merged_levels(parse(text), tally)
     )
-    return Design(ordered, levels, moments, tuple(merges))
+    found = {name: tuple(columns) for name, columns in design.items() if columns}
+    return replace(learned, columns=found, merges=tuple(merges))
+
+
+def with_typical_values(design: Design, sample: Columns) -> Design:
+    """A factor's levels are all known, though a sample may lack a rare one."""
+    expressions = list(map(parse, design.expressions))
+    factors = {
+        sample[x.tree.id].name: Typical(design.levels[x.text])
+        for x in expressions
+        if x.text in design.levels and isinstance(x.tree, ast.Name)
+    }
+    columns = (sample[name] for expression in expressions for name in expression.columns)
+    typical = {column.name: factors.get(column.name) or Typical.of(column) for column in columns}
+    return replace(design, typical=typical)
 
 
 @contextmanager
@@ -114,7 +145,7 @@ def _about(parameter: str) -> Iterator[None]:
 
 def _is_factor(source: Source, model: Model, mode: OutcomeMode, expression: Expression) -> bool:
     """C() makes a factor, and so does a bare column of text that does not spell numbers."""
-    if expression.is_factor or not isinstance(expression.tree, ast.Name):
+    if expression.wrapper or not isinstance(expression.tree, ast.Name):
         return expression.is_factor
     name = expression.tree.id
     kind = value_type(source.type(name))
@@ -138,7 +169,9 @@ def _respelt(column: DesignColumn, levels: dict[str, tuple[str, ...]]) -> Design
 
     def spelling(text: str, level: str) -> str:
         key = level_key(parse(text), level)
-        return next(each for each in levels[text] if level_key(parse(text), each) == key)
+        if found := [each for each in levels[text] if level_key(parse(text), each) == key]:
+            return found[0]
+        raise ModelError(f"{shown(text)} has no term {shown(level)}.")
 
     pieces = tuple((text, level and spelling(text, level)) for text, level in column.pieces)
     return column._replace(pieces=pieces)
@@ -173,6 +206,8 @@ class _CovariateSurvey:
         self.tallies: dict[str, Counter[str]] = {t: Counter() for t in texts if t in factors}
         calls = (call for expression in self.expressions for call in expression.learned)
         self.spreads = {moments_key(call): _Spread() for call in calls}
+        self.samples = {each.text: list[Floats]() for each in self.expressions if each.df}
+        """For each spline, its values: all of a small batch's, and some of a large one's."""
         self.usable = 0
         self.left_out: Counter[str] = Counter()
 
@@ -185,8 +220,16 @@ class _CovariateSurvey:
             self.tallies[text].update(column.tally(keep))
             self._check_size(parse(text))
         counts = np.ones(keep.sum()) if batch.count is None else batch.count[keep]
-        for key, values in arguments.items():
-            self.spreads[key].add(values[keep], counts)
+        for key, spread in self.spreads.items():
+            spread.add(arguments[key][keep], counts)
+        for text, sample in self.samples.items():
+            ordered = np.sort(arguments[text][keep])
+            thinned = np.linspace(0, len(ordered) - 1, len(ordered) // _THINNING + 2).astype(int)
+            sample.append(
+                ordered
+                if self.usable + len(ordered) <= _GLANCE_ROWS
+                else ordered[thinned[: len(ordered)]]
+            )
         self.usable += int(keep.sum())
         self.left_out.update(batch.left_out)
 
@@ -199,6 +242,8 @@ class _CovariateSurvey:
                 values = variable(each, each.text in self.tallies, columns, batch.sieve, {})
                 if isinstance(values, Column):
                     factors[each.text] = values
+                else:
+                    arguments[each.text] = values
         return factors, arguments
 
     def _check_size(self, expression: Expression) -> None:
@@ -231,6 +276,11 @@ class _CovariateSurvey:
                 self._check_words(expression)
                 levels[text] = formula_levels(expression, dict.fromkeys(named, 0) | tally)
         return levels
+
+    def knots(self) -> dict[str, Knots]:
+        if self.samples:
+            self._check_usable()
+        return {text: knots_for(parse(text), np.hstack(x)) for text, x in self.samples.items()}
 
     def moments(self) -> dict[str, tuple[float, float]]:
         moments = {}

@@ -1,7 +1,7 @@
 """Design matrices: the covariates of a batch, once their levels and scaling are known."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..names import MISSING_LEVEL, counted, label_key, listed, shown
 from ..rows import EXPOSURE, Covariates, Floats, Mask, Sieve
 from .expression import Moments, evaluate
 from .formula import DesignColumn
+from .reference_grid import Typical
+from .splines import Knots, basis, basis_names
 from .syntax import Expression, parse
 
 Variables = dict[str, Floats | Column]  # by expression; a factor is a Column
@@ -24,8 +26,15 @@ class Design:
     columns: dict[str, tuple[DesignColumn, ...]]  # by parameter
     levels: dict[str, tuple[str, ...]]  # by expression, for factors; the reference comes first
     moments: Moments
+    knots: dict[str, Knots] = field(default_factory=dict)  # by expression, for splines
+    typical: dict[str, Typical] = field(default_factory=dict)  # by column
     merges: tuple[str, ...] = ()
     """Sentences on the levels that were taken as one."""
+
+    @property
+    def codings(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each factor, and the basis functions of each spline."""
+        return self.levels | {text: basis_names(knots) for text, knots in self.knots.items()}
 
     @property
     def expressions(self) -> list[str]:
@@ -57,14 +66,23 @@ class Design:
     ) -> Floats:
         matrix = np.empty((len(columns), rows))
         for row, column in zip(matrix, columns, strict=True):
-            first, *others = [
-                values[text] if level is None else values[text] == self.levels[text].index(level)
+            pieces = [
+                values[text] if level is None else self._coded(text, level, values[text])
                 for text, level in column.pieces
-            ] or [1.0]
-            row[:] = first
-            for other in others:
+            ]
+            row[:] = pieces[0] if pieces else 1.0
+            for other in pieces[1:]:
                 _multiply(row, other, column.name)
         return matrix
+
+    def _coded(self, text: str, level: str, values: NDArray[Any]) -> NDArray[Any]:
+        """Under sum contrasts, the first level is -1 in all others' columns, and its own is 1."""
+        place = self.codings[text].index(level)
+        if text in self.knots:
+            return basis(values, self.knots[text], place)
+        if parse(text).sum_coded:
+            return (values == place) * 1.0 - (values == 0) if place else np.ones(len(values))
+        return np.asarray(values == place)
 
     def drop_unseen(self, variables: Variables, sieve: Sieve) -> None:
         for text, each in variables.items():

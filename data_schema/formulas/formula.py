@@ -30,7 +30,10 @@ class Variable:
 
 
 class DesignColumn(NamedTuple):
-    """A product of expressions, each taken as a number or as the indicator of one level."""
+    """A product of expressions, each taken as a number or as the coding of one level.
+
+    A spline counts as a factor, with a level for each of its basis functions.
+    """
 
     name: str
     pieces: tuple[tuple[str, str | None], ...]
@@ -39,6 +42,20 @@ class DesignColumn(NamedTuple):
 CONSTANT = DesignColumn(INTERCEPT, ())
 Term = tuple[Variable, ...]  # the empty product is the intercept
 _Coding = dict[Variable, bool]  # a term's factors, and whether each keeps its first level
+
+
+def offset_of(parameter: str) -> str:
+    """The name under which a parameter's offsets travel, as a design matrix of their own."""
+    return f"{parameter} offset"
+
+
+def split_offsets(terms: list[Term]) -> tuple[list[Term], list[DesignColumn]]:
+    """The terms that have coefficients, and the columns whose coefficient is 1."""
+    offsets = [x for x in terms if any(parse(each.expression).wrapper == "offset" for each in x)]
+    if any(len(term) > 1 for term in offsets) or len(offsets) == len(terms):
+        raise ModelError("An offset must be a term of its own, beside one that is estimated.")
+    columns = [DesignColumn(x.name, ((x.expression, None),)) for (x,) in offsets]
+    return [term for term in terms if term not in offsets], columns
 
 
 def formula_terms(formula: str) -> list[Term]:
@@ -53,7 +70,7 @@ def formula_terms(formula: str) -> list[Term]:
 
 
 def formula_columns(terms: list[Term], levels: Mapping[str, Sequence[str]]) -> list[DesignColumn]:
-    """Treatment coding of full rank: a factor loses its first level if earlier terms span it."""
+    """A coding of full rank: a factor loses its first level if earlier terms span it."""
     spanned: set[tuple[frozenset[Variable], frozenset[Variable]]] = set()
     columns: list[DesignColumn] = []
     for term in terms:
@@ -88,9 +105,9 @@ def _piece(text: str, names: Sequence[str]) -> tuple[str, str | None]:
         text, level = found[1], found[2]
     if matches(text, names) or not re.search(r"[(`*/+<>=-]", text):
         return _column(text).expression, level
-    if level is None and parse(text).is_factor:
+    if level is None and parse(text).wrapper in ("C", "bs"):
         raise ModelError(f"{shown(text)} needs a level, as in {shown(text + '[T.level]')}.")
-    return text, level
+    return text, level.removeprefix("S.") if level and parse(text).sum_coded else level
 
 
 def _column(name: str) -> Variable:
@@ -194,10 +211,14 @@ def _options(
 ) -> list[DesignColumn]:
     if full is None:
         return [DesignColumn(variable.name, ((variable.expression, None),))]
-    prefix = "" if full else "T."
+    expression, own = parse(variable.expression), levels[variable.expression]
+    if expression.sum_coded:
+        labels = ["mean", *(f"S.{level}" for level in own[1:])]
+    else:
+        labels = [level if full or expression.df else f"T.{level}" for level in own]
     return [
-        DesignColumn(f"{variable.name}[{prefix}{level}]", ((variable.expression, level),))
-        for level in levels[variable.expression][0 if full else 1 :]
+        DesignColumn(f"{variable.name}[{label}]", ((variable.expression, level),))
+        for label, level in list(zip(labels, own, strict=True))[0 if full else 1 :]
     ]
 
 

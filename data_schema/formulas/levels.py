@@ -48,7 +48,7 @@ def formula_levels(expression: Expression, tally: Mapping[str, int]) -> tuple[st
         )
     levels = _in_order(spelling)
     if expression.reference is None:
-        return levels
+        return (levels[-1], *levels[:-1]) if expression.sum_coded else levels
     reference = spelling.get(level_key(expression, expression.reference))
     if reference is None:
         raise _no_level(expression, str(expression.reference), levels)
@@ -80,7 +80,10 @@ def table_levels(
     absent = [level for key, level in spelling.items() if key not in seen]
     if absent and len(seen.keys() - spelling.keys()) > 1:
         raise _no_level(expression, absent[0], _in_order(seen))
-    return _in_order(seen | spelling)
+    if expression.sum_coded and len(seen.keys() - spelling.keys()) != 1:
+        raise DataError(f"{_name(expression)} needs a coefficient for each level but one.")
+    first = [seen[key] for key in seen.keys() - spelling.keys()] if expression.sum_coded else []
+    return tuple(dict.fromkeys([*first, *_in_order(seen | spelling)]))
 
 
 def _spellings(expression: Expression, tally: Mapping[str, int]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from ..errors import ModelError
 from ..limits import MAX_FORMULA_LENGTH, MAX_NESTING
@@ -17,8 +18,24 @@ TRANSFORMS: dict[str, tuple[int, int]] = {
     "min": (2, 2),
     "max": (2, 2),
     "fill": (2, 2),
-    "C": (1, 2),
+    **dict.fromkeys(("C", "bs"), (1, 2)),
+    "offset": (1, 1),
 }
+_WHOLE_TERMS = ("C", "bs", "offset")
+_SUM = ("Sum", "contr.sum")
+SPLINE_DEGREE, _SPLINE_DF, _MOST_SPLINE_DF = 3, 4, 30
+_OUR_SPELLING = {
+    **dict.fromkeys(
+        ("Treatment", "contr.treatment", "treatment", "relevel"),
+        "To make 'b' the reference level of x, write C(x, 'b').",
+    ),
+    **dict.fromkeys(("factor", "as.factor", "Categorical"), "For a factor, write C(x)."),
+    **dict.fromkeys((*_SUM, "sum"), "For sum contrasts, write C(x, Sum)."),
+    **dict.fromkeys(("ns", "cr", "cc", "s", "poly"), "For a smooth curve, write bs(x, df=4)."),
+    "standardize": "Write scale(x).",
+    "Q": "Put a column name that holds spaces or signs in `backticks`.",
+}
+"""For the transforms of R and patsy."""
 LEARNED = ("center", "scale")
 _FACTOR_OPTIONS = ("reference", "match_case", "keep_missing")
 
@@ -48,10 +65,16 @@ class Expression:
     tree: ast.expr
     columns: tuple[str, ...]
     learned: tuple[ast.Call, ...]  # the calls of center and scale
-    is_factor: bool  # the whole was wrapped in C(), which `tree` leaves out
-    reference: str | float | None
-    match_case: bool
-    keep_missing: bool  # as a level of their own
+    wrapper: str  # C, bs or offset if one encloses the whole, which `tree` then leaves out
+    reference: str | float | None = None
+    match_case: bool = False
+    keep_missing: bool = False  # as a level of their own
+    sum_coded: bool = False
+    df: int = 0  # of a spline
+
+    @property
+    def is_factor(self) -> bool:
+        return self.wrapper == "C"
 
 
 @lru_cache(maxsize=4096)
@@ -66,26 +89,25 @@ def parse(text: str) -> Expression:
 
 def check_filter(text: str) -> None:
     expression = parse(text)
-    if expression.is_factor or expression.learned:
-        raise ModelError("where cannot use C, center or scale.")
+    if expression.wrapper or expression.learned:
+        raise ModelError("where cannot use C, bs, offset, center or scale.")
 
 
 def _parse(text: str) -> Expression:
     tree, columns = _tree(text)
-    options, is_factor = dict[str | None, str | float](), False
-    if isinstance(tree, ast.Call) and _function(tree) == "C":
-        options = _factor_options(tree)
-        tree, is_factor = tree.args[0], True
+    options, wrapper = dict[str, Any](), ""
+    if isinstance(tree, ast.Call) and _function(tree) in _WHOLE_TERMS:
+        wrapper = _function(tree)
+        options = _factor_options(tree, columns) if wrapper == "C" else _spline_options(tree)
+        tree = tree.args[0]
     _check(tree, columns, depth=0)
     learned = _learned_calls(tree)
-    if learned and (is_factor or any(_learned_calls(call.args[0]) for call in learned)):
-        raise ModelError("center and scale cannot stand inside C, center or scale.")
-    names = tuple(dict.fromkeys(columns.values()))
-    match_case, keep_missing = bool(options.get("match_case")), bool(options.get("keep_missing"))
-    if keep_missing and not isinstance(tree, ast.Name):
+    if learned and (wrapper in ("C", "bs") or any(_learned_calls(x.args[0]) for x in learned)):
+        raise ModelError("center and scale cannot stand inside C, bs, center or scale.")
+    if options.get("keep_missing") and not isinstance(tree, ast.Name):
         raise ModelError("keep_missing needs a bare column. In arithmetic, use fill(x, 0).")
-    reference = options.get("reference")
-    return Expression(text, tree, names, learned, is_factor, reference, match_case, keep_missing)
+    names = tuple(dict.fromkeys(columns.values()))
+    return Expression(text, tree, names, learned, wrapper, **options)
 
 
 def _tree(text: str) -> tuple[ast.expr, dict[str, str]]:
@@ -98,6 +120,8 @@ def _tree(text: str) -> tuple[ast.expr, dict[str, str]]:
             raise ModelError("Put a name that holds # in backticks.")
         if word and word.lower() in _WORDS:
             return _WORDS[word.lower()]
+        if token["call"] and word in _OUR_SPELLING:
+            raise ModelError(_OUR_SPELLING[word])
         if token["call"] or not (word or token["quoted"]):
             return token[0].removeprefix("np.")
         key = f"_{len(columns)}"
@@ -122,20 +146,35 @@ def _function(call: ast.Call) -> str:
     if name not in TRANSFORMS:
         raise ModelError(f"{name} is not a transform. {suggestion(name, TRANSFORMS, 'transforms')}")
     fewest, most = TRANSFORMS[name]
-    if not fewest <= len(call.args) <= most or (call.keywords and name != "C"):
+    if not fewest <= len(call.args) <= most or (call.keywords and name not in ("C", "bs")):
         raise ModelError(f"{name} takes {'one argument' if fewest == 1 else 'two arguments'}.")
     return name
 
 
-def _factor_options(call: ast.Call) -> dict[str | None, str | float]:
-    options: dict[str | None, ast.expr] = {each.arg: each.value for each in call.keywords}
-    if len(call.args) == 2:
-        options["reference"] = call.args[1]
+def _spline_options(call: ast.Call) -> dict[str, Any]:
+    """An offset has none."""
+    given = [*call.args[1:], *(each.value for each in call.keywords)]
+    df = constant(given[0]) if given else _SPLINE_DF
+    only_df = len(given) <= 1 and all(each.arg == "df" for each in call.keywords)
+    if not (only_df and df in range(SPLINE_DEGREE, _MOST_SPLINE_DF + 1)):
+        raise ModelError(f"After x, bs takes only df, from {SPLINE_DEGREE} to {_MOST_SPLINE_DF}.")
+    return {"df": int(df)} if _function(call) == "bs" else {}
+
+
+def _factor_options(call: ast.Call, columns: dict[str, str]) -> dict[str, Any]:
+    """A word for the coding is taken out of `columns`."""
+    options, sum_coded = {str(each.arg): each.value for each in call.keywords}, False
+    match call.args[1:]:
+        case [ast.Name(key)] if key in columns:
+            if not (sum_coded := (word := columns.pop(key)) in _SUM):
+                raise ModelError(_OUR_SPELLING.get(word, _OUR_SPELLING["Treatment"]))
+        case [reference]:
+            options["reference"] = reference
     if options.keys() - set(_FACTOR_OPTIONS):
         raise ModelError(
-            "After its column, C takes only reference='level', match_case and keep_missing."
+            "After its column, C takes only Sum, reference='level', match_case and keep_missing."
         )
-    return {key: constant(node) for key, node in options.items()}
+    return {key: constant(node) for key, node in options.items()} | {"sum_coded": sum_coded}
 
 
 def constant(node: ast.expr) -> str | float:
@@ -171,10 +210,10 @@ def _check(node: ast.expr, columns: dict[str, str], depth: int) -> None:
             children = node.values
         case ast.Compare():
             children = _compared(node)
-        case ast.Call() if _function(node) != "C":
+        case ast.Call() if _function(node) not in _WHOLE_TERMS:
             children = node.args
         case ast.Call():
-            raise ModelError("C() must enclose a whole term.")
+            raise ModelError(f"{_function(node)}() must enclose a whole term.")
         case _:
             raise ModelError(_ADMITTED)
     for child in children:

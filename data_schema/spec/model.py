@@ -7,13 +7,14 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, Literal, NoReturn
 
-from ..checks import as_list, refuse_unknown
+from ..checks import as_list
 from ..errors import ModelError
 from ..formulas.syntax import check_filter
 from ..limits import MAX_FORMULA_LENGTH, MAX_STEPS, MAX_TERMS
 from ..names import Label, fold, label_key, listed, shown
 from ..units import UNITS_PER_SECOND
-from .parameters import CONTAMINANT_DEFAULTS, CONTAMINANTS, PARAMETERS, SHARES
+from .other_names import refuse_unknown_names
+from .parameters import CONTAMINANT_DEFAULTS, CONTAMINANTS, PARAMETERS, SHARES, Link
 from .recording import ROUNDINGS, Grid, Recording
 
 Specification = str | float | dict[str, float]
@@ -28,13 +29,15 @@ SECTIONS: dict[str, tuple[str, ...]] = {
     "process": ("exposure", "step", "bound_shape"),
     "parameters": tuple(PARAMETERS),
 }
+_TABLES = ("links", "initial")
+"""The sections that are one keyword each."""
 _SECTION_OF = {key: section for section, keys in SECTIONS.items() for key in keys}
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(SECTIONS["data"] + SECTIONS["process"]),
     **{"choice": "click", "time": "response_time", "exposure": 0.0, "bound_shape": "exponential"},
     **{"rounding": "nearest", "contaminants": "auto", "after_response": ()},
     **{name: parameter.default for name, parameter in PARAMETERS.items()},
-    **{"mu1": "~ 1", "bound": "~ 1", "initial": {}},
+    **{"mu1": "~ 1", "bound": "~ 1", "links": {}, "initial": {}},
 }
 
 
@@ -82,6 +85,8 @@ class Model:
     mu1, bound, and the other parameters
         Each is a formula such as "~ volume + wifi", which is estimated; a number, which is fixed;
         or a dict of fixed coefficients by term, on the link's scale.
+    links
+        Such as {"bound": "identity"}, for coefficients on the parameter's own scale.
     initial
         Starting values, by the names of the estimates.
 
@@ -119,10 +124,11 @@ class Model:
     exposure: float | str
     step: float | None
     bound_shape: Literal["exponential", "hyperbolic"]
+    links: dict[str, Link]
     initial: dict[str, float]
 
     def __init__(self, /, **keywords: Any) -> None:
-        refuse_unknown(keywords, _DEFAULTS, "key")
+        refuse_unknown_names(keywords, _DEFAULTS, "key")
         given = {key: keywords[key] for key in _DEFAULTS if keywords.get(key) is not None}
         self.__setstate__({key: _READERS[key](key, value) for key, value in given.items()})
         self._check_columns()
@@ -205,6 +211,10 @@ class Model:
         """Whether some rows are lapses, guesses or idle."""
         return any(map(self.uses, SHARES))
 
+    def link(self, name: str) -> Link:
+        """The scale of a parameter's coefficients."""
+        return self.links.get(name, PARAMETERS[name].link)
+
     def uses(self, name: str) -> bool:
         """False only where the parameter is fixed at 0."""
         return bool(self._values[name] != 0)
@@ -225,7 +235,8 @@ class Model:
             section: {key: _plain(self._named[key]) for key in keys if key in self._named}
             for section, keys in SECTIONS.items()
         }
-        return {name: keys for name, keys in (sections | {"initial": self.initial}).items() if keys}
+        sections |= {name: getattr(self, name) for name in _TABLES}
+        return {name: keys for name, keys in sections.items() if keys}
 
     @classmethod
     def from_dict(cls, sections: object) -> "Model":
@@ -233,9 +244,9 @@ class Model:
         for section, content in _mapping("A model", sections).items():
             if section in _SECTION_OF:
                 raise ModelError(f"{section} belongs under [{_SECTION_OF[section]}].")
-            refuse_unknown([section], [*SECTIONS, "initial"], "section")
+            refuse_unknown_names([section], [*SECTIONS, *_TABLES], "section")
             keys = _mapping(f"[{section}]", content)
-            keywords |= {"initial": keys} if section == "initial" else _in_section(section, keys)
+            keywords |= {section: keys} if section in _TABLES else _in_section(section, keys)
         return cls(**keywords)
 
     def _check_columns(self) -> None:
@@ -346,7 +357,7 @@ def _copied(value: Any) -> Any:
 
 
 def _in_section(section: str, keys: dict[str, Any]) -> dict[str, Any]:
-    refuse_unknown(keys, _SECTION_OF, "key")
+    refuse_unknown_names(keys, _SECTION_OF, "key")
     for key in keys:
         if _SECTION_OF[key] != section:
             raise ModelError(f"{key} belongs under [{_SECTION_OF[key]}], not [{section}].")
@@ -485,11 +496,22 @@ def _parameter(name: str, value: object) -> Specification:
 
 def _initial(key: str, value: object) -> dict[str, float]:
     values = _coefficients(key, value)
-    refuse_unknown((name.partition(".")[0] for name in values), PARAMETERS, "parameter")
+    refuse_unknown_names((name.partition(".")[0] for name in values), PARAMETERS, "parameter")
     for name in values.keys() & PARAMETERS.keys():
         if _own_scale(name, values[name]) == 0 and PARAMETERS[name].positive:
             raise ModelError(f"The initial value of {name} must be positive.")
     return values
+
+
+def _links(key: str, value: object) -> dict[str, Link]:
+    links = _mapping(key, value)
+    refuse_unknown_names(links, PARAMETERS, "parameter")
+    for name, link in links.items():
+        usual = PARAMETERS[name].link
+        # The prior on contaminants is stated on their usual scales.
+        options = {usual} if PARAMETERS[name].owner == "mixture" else {usual, "identity"}
+        links[name] = _one_of(*sorted(options))(f"The link of {name}", link)
+    return links
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
@@ -508,5 +530,6 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "where": _filter,
     "after_response": _columns,
     "exposure": _exposure,
+    "links": _links,
     "initial": _initial,
 }

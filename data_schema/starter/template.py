@@ -149,4 +149,4 @@ def _advice(columns: OtherColumns) -> Iterable[str]:
     if columns.person and not columns.is_ad_log:
         yield f"\n# To fit each person alone, add --by {_toml(','.join(columns.person_keys))}."
     if columns.is_ad_log and not columns.length:
-        yield "\n# The data does not say how long the ad played before anyone could act. Set exposure."
+        yield "\n# The data does not say how long the ad could not be skipped. Set exposure."

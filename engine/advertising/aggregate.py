@@ -13,7 +13,7 @@ from ..likelihood.options import MethodOptions
 from ..likelihood.simulated import Smoothed
 from ..likelihood.specified import Specified
 from ..model.parameters import ParameterValues
-from ..model.predictors import LinearPredictor
+from ..model.predictors import LinearPredictor, Slopes, by_linear
 from ..numerics import autodiff as ad
 from ..numerics.autodiff import Dual
 from ..prediction.expected import COARSE, Forecast, forecast, simulated_times
@@ -71,6 +71,7 @@ class _Group:
     """Some of a block's patterns, each with the weight that it has in a segment."""
 
     predictor: LinearPredictor
+    stretches: Slopes
     everyone: Covariates
     patterns: Ints | slice
     weight: Floats
@@ -85,7 +86,8 @@ class _Group:
 
     def total(self, x: Dual) -> Floats:
         """The sum, and then its slope by each coefficient."""
-        slopes = {name: self.weight * slope[self.patterns] for name, slope in x.slopes.items()}
+        own = by_linear(x.slopes, self.stretches)
+        slopes = {name: self.weight * slope[self.patterns] for name, slope in own.items()}
         return np.append(self.sum(x.value), self.predictor.gradient(self.design, slopes))
 
     def median(self, x: Dual) -> Floats:
@@ -136,7 +138,7 @@ class Tally:
         `worth` is the revenue of a click, for each row or for all.
         """
         block = block.with_distinct_patterns() if len(worth) == 1 else block
-        values, groups = self.forecaster.values(block), self._groups(block, segment)
+        groups = self._groups(block, values := self.forecaster.values(block), segment)
         levels, middles = [], []
         best, seconds = Dual(np.full(values.n, -np.inf)), np.zeros(values.n)
         taps = (values.natural(GUESS.share) * values.natural(GUESS.upper)).broadcast(values.n)
@@ -177,8 +179,9 @@ class Tally:
         progress.tick(1 / (len(self.scenarios) + len(self.shifted)))
         return result
 
-    def _groups(self, block: Block, segment: Ints) -> list[_Group]:
-        group = partial(_Group, self.forecaster.specified.predictor, block.design)
+    def _groups(self, block: Block, values: ParameterValues, segment: Ints) -> list[_Group]:
+        predictor = self.forecaster.specified.predictor
+        group = partial(_Group, predictor, predictor.stretches(values), block.design)
         groups = [group(slice(None), block.by_pattern(block.row_weight))]
         for place in range(self.segments):
             weight = block.by_pattern(block.row_weight * (segment == place))

@@ -1,22 +1,33 @@
 """`compare`: fits side by side, each tested against the nearest earlier one that allows it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
 from ...data_schema.errors import ModelError
-from ...data_schema.io.output import Record
+from ...data_schema.fit_file import Estimate, FitRecord
+from ...data_schema.io.output import Record, json_number
 from ...data_schema.names import distinct, shown
 from ...data_schema.spec.parameters import PARAMETERS
+from ..estimation import across_groups
+from ..estimation.hypotheses import ChiSquareTest
+from ..numerics.arithmetic import arithmetic
 from ..reporting.formatting import describe, number
 from ..reporting.provenance import provenance
 from ..reporting.tables import Exhibit, Table
-from .results import Fit, load
+from .group_fits import GroupFits
+from .inputs import fits_in, load
+from .results import Fit
 
 _RECORDED = ("converged", "n", "log_likelihood", "estimates", "contaminants", "adequacy")
-FitLike = Fit | str | os.PathLike[str]
+Fitted = Fit | GroupFits
+FitLike = Fitted | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +41,7 @@ class Comparison(Exhibit):
     'mu1 ~ 1'
     """
 
-    fits: dict[str, Fit]
+    fits: dict[str, Fitted]
 
     @cached_property
     def tests(self) -> dict[str, Record]:
@@ -42,7 +53,7 @@ class Comparison(Exhibit):
         reasons = []
         for other in reversed(earlier):
             try:
-                test = self.fits[name].lr_test(self.fits[other])
+                test = _lr_test(self.fits[name], self.fits[other])
                 return {"against": other, **test._asdict(), "null": test.null}
             except ModelError as error:
                 reasons.append(str(error))
@@ -52,15 +63,26 @@ class Comparison(Exhibit):
     def notes(self) -> list[str]:
         fits = self.fits.values()
         notes = [f"{name} against {x['against']}: {_basis(x)}" for name, x in self.tests.items()]
-        bases = {(f.record.data_digest, f.model.step, f.model.recording) for f in fits}
+        bases = {(_digest(f), f.model.step, f.model.recording) for f in fits}
         if len(bases) > 1:
             text = "The fits differ in their rows or clock"
             notes.append(f"{text}, so their log-likelihoods, AIC and BIC cannot all be compared.")
-        return [*notes, *dict.fromkeys(note for fit in fits for note in provenance(fit, False))]
+        if any(isinstance(fit, GroupFits) for fit in fits):
+            notes.append("Of groups, an estimate is their mean, and the other figures are sums.")
+        sources = (note for fit in fits for note in provenance(fits_in(fit)[0], False))
+        return [*notes, *dict.fromkeys(sources)]
+
+    def _wins(self, criterion: str) -> list[str]:
+        """Where all are fits of the same groups: in how many each has the lowest value."""
+        fits = list(self.fits.values())
+        if len(fits) < 2 or not all(_same_groups(fit, fits[0]) and fit.aic for fit in fits):
+            return []
+        best = np.argmin([[getattr(x, criterion) for x in fits_in(fit)] for fit in fits], axis=0)
+        return list(map(str, np.bincount(best, minlength=len(fits))))
 
     def _estimates(self, exact: bool) -> list[list[str]]:
         """A parameter without covariates is not its intercept, which is on the link's scale."""
-        records = [fit.record.estimates for fit in self.fits.values()]
+        records = list(map(_estimates_of, self.fits.values()))
         terms = dict.fromkeys(term for estimates in records for term in estimates)
         order = list(PARAMETERS)
         rows = []
@@ -81,13 +103,16 @@ class Comparison(Exhibit):
             "stages": ["two" if fit.model.two_stage else "one" for fit in fits],
             "clock": [f"{f.model.step:g} s" if f.model.step else "continuous" for f in fits],
             "converged": ["yes" if fit.converged else "NO" for fit in fits],
-            "contaminants added": [", ".join(f.record.contaminants.added) for f in fits],
-            "adequacy": [fit.record.adequacy.verdict for fit in fits],
+            "groups": [str(len(f.fits)) if isinstance(f, GroupFits) else "" for f in fits],
+            "contaminants added": [_tally(f, lambda x: x.contaminants.added) for f in fits],
+            "adequacy": [_tally(fit, lambda x: [x.adequacy.verdict]) for fit in fits],
             "rows": [f"{fit.nobs:.0f}" for fit in fits],
             "parameters": [str(fit.rank) for fit in fits],
             "log-likelihood": [_figure(fit.llf, 2, exact) for fit in fits],
             "AIC": [_figure(fit.aic, 2, exact) for fit in fits],
             "BIC": [_figure(fit.bic, 2, exact) for fit in fits],
+            "groups best by AIC": self._wins("aic"),
+            "groups best by BIC": self._wins("bic"),
             "LR test against": [test.get("against", "") for test in tests],
             "LR statistic": [_figure(test.get("statistic"), 2, exact) for test in tests],
             "LR df": [str(test.get("df", "")) for test in tests],
@@ -101,9 +126,55 @@ class Comparison(Exhibit):
         return {"fits": fits, "tests": self.tests, "notes": self.notes}
 
 
-def _figures(fit: Fit) -> Record:
-    saved, criteria = fit.record.to_dict(), {"parameters": fit.rank, "aic": fit.aic, "bic": fit.bic}
-    return {"model": describe(fit.model)} | {key: saved[key] for key in _RECORDED} | criteria
+def _same_groups(first: Fitted, second: Fitted) -> bool:
+    grouped = isinstance(first, GroupFits) and isinstance(second, GroupFits)
+    digests = [[each.record.data_digest for each in fits_in(fit)] for fit in (first, second)]
+    return grouped and digests[0] == digests[1]
+
+
+def _digest(fit: Fitted) -> int:
+    """That of all rows is the sum of the groups' own."""
+    return sum(int(each.record.data_digest, 16) for each in fits_in(fit)) % 2**64
+
+
+def _lr_test(first: Fitted, second: Fitted) -> ChiSquareTest:
+    """Groups are independent, so their statistics and degrees of freedom add up."""
+    if isinstance(first, Fit) and isinstance(second, Fit):
+        return first.lr_test(second)
+    if not _same_groups(first, second):
+        raise ModelError("There is no likelihood-ratio test: the fits are not of the same groups.")
+    tests = [a.lr_test(b) for a, b in zip(fits_in(first), fits_in(second), strict=True)]
+    statistic, df = sum(test.statistic for test in tests), sum(test.df for test in tests)
+    return ChiSquareTest.of(statistic, df, f"{tests[0].null} in every group")
+
+
+def _estimates_of(fit: Fitted) -> dict[str, Estimate]:
+    """Of groups: the mean of each term of their common model, over the fits that converged."""
+    if isinstance(fit, Fit):
+        return fit.record.estimates
+    values = defaultdict(list)
+    for each in filter(lambda each: each.converged, fits_in(fit)):
+        for term, estimate in each.record.estimates.items():
+            if term.partition(".")[0] in fit.model.free:
+                values[term].append(estimate.value)
+    with arithmetic():
+        means = {term: across_groups.mean(own, alpha=0.05) for term, own in values.items()}
+    return {term: Estimate(x.estimate, json_number(x.se)) for term, x in means.items()}
+
+
+def _tally(fit: Fitted, words: Callable[[FitRecord], list[str]]) -> str:
+    counts = Counter(word for each in fits_in(fit) for word in words(each.record))
+    return ", ".join(x if isinstance(fit, Fit) else f"{n} {x}" for x, n in counts.items())
+
+
+def _figures(fit: Fitted) -> Record:
+    criteria = {"parameters": fit.rank, "aic": fit.aic, "bic": fit.bic}
+    if isinstance(fit, Fit):
+        saved = {key: x for key, x in fit.record.to_dict().items() if key in _RECORDED}
+    else:
+        saved = {"converged": fit.converged, "n": fit.nobs, "log_likelihood": fit.llf}
+        saved |= {"groups": len(fit.fits), "estimates": msgspec.to_builtins(_estimates_of(fit))}
+    return {"model": describe(fit.model)} | saved | criteria
 
 
 def _basis(test: Record) -> str:
@@ -122,7 +193,7 @@ def compare(fits: Sequence[FitLike] | Mapping[str, FitLike]) -> Comparison:
     Parameters
     ----------
     fits
-        Fits or their files, in a list or in a dict by name.
+        Fits, the fits of groups, or their files, in a list or in a dict by name.
 
     Examples
     --------
@@ -133,11 +204,13 @@ def compare(fits: Sequence[FitLike] | Mapping[str, FitLike]) -> Comparison:
         raise ModelError("compare takes a list of fits, or a dict of them by name.")
     given = list(fits.values() if isinstance(fits, Mapping) else fits)
     for each in given:
-        if not isinstance(each, Fit | str | os.PathLike):
+        if not isinstance(each, Fitted | str | os.PathLike):
             raise ModelError(f"compare takes fits or their files, not {shown(each)}.")
     if isinstance(fits, Mapping):
         names = list(map(str, fits))
     else:
-        names = [f"fit {j}" if isinstance(x, Fit) else Path(x).stem for j, x in enumerate(given, 1)]
-    opened = (x if isinstance(x, Fit) else load(x) for x in given)
+        names = [
+            f"fit {j}" if isinstance(x, Fitted) else Path(x).stem for j, x in enumerate(given, 1)
+        ]
+    opened = (x if isinstance(x, Fitted) else load(x) for x in given)
     return Comparison(dict(zip(distinct(names), opened, strict=True)))

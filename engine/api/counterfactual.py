@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 import pyarrow as pa
 
-from ...data_schema.errors import DataError
+from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.output import PathLike, Record, json_text, write_json_or_table
 from ...data_schema.names import matches
-from ..advertising.answer import Answer
+from ..advertising.answer import Answer, Evidence
 from ..advertising.counterfactual import Adviser
 from ..advertising.question import Question
 from ..advertising.study import Study
+from ..data.partition import partitioned
+from ..estimation.options import FitOptions
 from ..numerics.arithmetic import computing
 from ..reporting.advice_tables import advice_text
 from ..reporting.provenance import provenance
 from ..reporting.recommendation import Advice
+from ..reporting.tables import Table
 from ..runtime import progress
-from .inputs import ModelLike, adequacy_on, as_model, open_model, specify
+from .group_fits import GroupFits, json_key, key_text, with_keys
+from .inputs import (
+    AnyModel,
+    ModelLike,
+    adequacy_on,
+    as_model,
+    fits_in,
+    open_any,
+    open_model,
+    route,
+    specify,
+)
 from .results import Fit
 from .signatures import takes
 
@@ -85,8 +99,118 @@ class Counterfactual(Answer):
         write_json_or_table(path, self.to_json, self.table)
 
 
+@dataclass(frozen=True, repr=False)
+class GroupCounterfactuals:
+    """What other exposures would do in each group, by its own fit and rows.
+
+    Examples
+    --------
+    >>> ddm.fit_by(data, "two-stage", "ios").counterfactual(data).answers[0].today["exposure"]
+    30.0
+    """
+
+    groups: pa.Table
+    """A row for each group that has a fit."""
+    results: tuple[Counterfactual | str, ...]
+    """For each of those, its answer or why it has none."""
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def answers(self) -> dict[Any, Counterfactual]:
+        """Each `Counterfactual`, by its group's key."""
+        keys = (tuple(key.values()) for key in self.groups.to_pylist())
+        pairs = zip(keys, self.results, strict=True)
+        return {key if key[1:] else key[0]: x for key, x in pairs if not isinstance(x, str)}
+
+    @property
+    def converged(self) -> bool:
+        return all(not isinstance(x, str) and x.converged for x in self.results)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The strongest that any group has."""
+        kinds = {answer.evidence for answer in self.answers.values()}
+        return next((x for x in get_args(Evidence) if x in kinds), "withheld")
+
+    def overview(self) -> Table:
+        """Each group's headline."""
+        body = [
+            [*map(key_text, key.values()), x if isinstance(x, str) else Advice(x).headline()]
+            for key, x in zip(self.groups.to_pylist(), self.results, strict=True)
+        ]
+        heading = [*self.groups.column_names, "advice"]
+        note = "Each group is judged alone, so among many groups a few will seem to gain by chance."
+        return Table(heading, body, left=len(heading), notes=[note])
+
+    def summary(self) -> str:
+        """The text that the command prints."""
+        return self.overview().text()
+
+    def table(self) -> pa.Table:
+        """The tables of all groups, after their keys."""
+        tables = {j: x.table() for j, x in enumerate(self.results) if not isinstance(x, str)}
+        keys = self.groups.take([j for j, table in tables.items() for _ in range(table.num_rows)])
+        return with_keys(keys, pa.concat_tables(tables.values(), promote_options="default"))
+
+    def tidy(self) -> pd.DataFrame:
+        """`table`, for pandas."""
+        return self.table().to_pandas()
+
+    def to_json(self) -> str:
+        """Every group's key, with its answer or its error."""
+        groups = [
+            {"group": {name: json_key(value) for name, value in key.items()}}
+            | (
+                {"answer": None, "error": x}
+                if isinstance(x, str)
+                else {"answer": x.to_dict(), "error": None}
+            )
+            for key, x in zip(self.groups.to_pylist(), self.results, strict=True)
+        ]
+        return json_text({"by": self.groups.column_names, "groups": groups})
+
+    def save(self, path: PathLike) -> None:
+        """Write JSON, or `table` in the format that the name's ending gives."""
+        write_json_or_table(path, self.to_json, self.table)
+
+
+def _of_groups(data: Any, fits: GroupFits, options: dict[str, Any]) -> GroupCounterfactuals:
+    Question(**options).validate(fits.model)
+    source, routing = route(data, fits)
+    assert routing.keys is not None
+    names = source.storing(routing.columns(source, "served")).stored_names
+    names += [fits.model.time] * (fits.model.time in source.made)
+    results: dict[int, Counterfactual | str] = {}
+    with partitioned(source, routing.keys.column_names, names, FitOptions().budget) as groups:
+        progress.stage("Trying exposures in each group")
+        for part in routing.parts(groups.keys()):
+            with progress.listening():
+                rows = [groups.table(int(number)) for number in part.places]
+                results[part.group] = _answer(rows, fits_in(fits)[part.group], options)
+            progress.tick(1 / len(routing.models))
+    answers = tuple(
+        results.get(j, "The data has no rows of this group.") for j in range(len(routing.models))
+    )
+    if all(isinstance(x, str) for x in answers):
+        raise DataError(f"No group has an answer. {answers[0]}")
+    return GroupCounterfactuals(routing.keys, answers)
+
+
+def _answer(rows: list[pa.Table], fit: Fit, options: dict[str, Any]) -> Counterfactual | str:
+    try:
+        return counterfactual(rows, fit, **options)
+    except (DataError, ModelError) as error:
+        return str(error)
+
+
+@overload
+def counterfactual(data: Any, model: GroupFits, **options: Any) -> GroupCounterfactuals: ...
+@overload
+def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactual: ...
 @takes(Question)
-def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactual:
+def counterfactual(data: Any, model: AnyModel, **options: Any) -> Any:
     """Click rates, response times and revenue at other exposures, and which one to use.
 
     The advice is measured where the data holds several lengths, and else projected by the model.
@@ -98,7 +222,8 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
         A path or a table, with the users' covariates. Without choices, nothing is measured. With
         None, a model that has covariates takes those of the example campaign.
     model
-        A fit of a two-stage model, or such a model with a value for every parameter.
+        A fit of a two-stage model, or such a model with a value for every parameter. With the
+        fits of groups, each group gets an answer of its own.
     **options
 
     Examples
@@ -107,8 +232,10 @@ def counterfactual(data: Any, model: ModelLike, **options: Any) -> Counterfactua
     >>> [round(100 * row["p_upper"], 2) for row in result.rows]
     [3.37, 2.73]
     """
+    if isinstance(opened := open_any(model), GroupFits):
+        return _of_groups(data, opened, options)
     question = Question(**options)
-    study = open_study(data, model, question, new_rows=question.today is not None)
+    study = open_study(data, opened, question, new_rows=question.today is not None)
     progress.stage("Trying exposures")
     with computing():
         return with_provenance(Adviser(study).answer(), study, data)

@@ -1,5 +1,7 @@
 """The built-in example campaign. It is simulated: the paper's own data is private."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 
@@ -26,3 +28,16 @@ def example_covariates(rows: int, seed: int, first_row: int = 0) -> pa.Table:
         "wifi": (random.random(rows) < 0.959).astype(np.int64),
     }
     return pa.table(columns)
+
+
+def example_simon() -> Path:
+    """The CSV file of a real Simon task: 5,363 trials of 16 people.
+
+    It is from Ulrich, Schröter, Leuthold and Birngruber (2015), by way of the R package dRiftDM.
+
+    Examples
+    --------
+    >>> ddm.example_simon().read_text().splitlines()[0]
+    'subject,condition,correct,rt'
+    """
+    return Path(__file__).with_name("simon") / "simon.csv"

@@ -14,7 +14,7 @@ from ..estimation.groups import fit_groups
 from ..estimation.options import FitOptions
 from ..numerics.arithmetic import computing
 from .group_fits import GroupFits
-from .inputs import ModelLike, as_model, default_model
+from .inputs import AnyModel, as_model, default_model
 from .results import Fit
 from .signatures import takes
 from .simulate import or_example
@@ -22,15 +22,15 @@ from .simulate import or_example
 
 @overload
 def fit(
-    data: Any = None, model: ModelLike | None = None, *, by: None = None, **options: Any
+    data: Any = None, model: AnyModel | None = None, *, by: None = None, **options: Any
 ) -> Fit: ...
 @overload
 def fit(
-    data: Any = None, model: ModelLike | None = None, *, by: str | Sequence[str], **options: Any
+    data: Any = None, model: AnyModel | None = None, *, by: str | Sequence[str], **options: Any
 ) -> GroupFits: ...
 @takes(FitOptions)
 def fit(
-    data: Any = None, model: ModelLike | None = None, *, by: Any = None, **options: Any
+    data: Any = None, model: AnyModel | None = None, *, by: Any = None, **options: Any
 ) -> Fit | GroupFits:
     """Estimate a model by maximum likelihood. No starting values are needed.
 
@@ -62,9 +62,7 @@ def fit(
 
 
 @takes(FitOptions)
-def fit_by(
-    data: Any, model: ModelLike | None, by: str | Sequence[str], **options: Any
-) -> GroupFits:
+def fit_by(data: Any, model: AnyModel | None, by: str | Sequence[str], **options: Any) -> GroupFits:
     """Fit each group of rows as `fit` would fit it alone (docs/scale.md).
 
     A group that cannot be fitted is listed among the result's `failures`. It is an error only if
@@ -99,7 +97,7 @@ def _as_fit(record: FitRecord, data: Any) -> Fit:
     return Fit(replace(record, simulated_example=data is None))
 
 
-def _validated(data: Any, model: ModelLike | None, options: Any) -> tuple[Model, FitOptions]:
+def _validated(data: Any, model: AnyModel | None, options: Any) -> tuple[Model, FitOptions]:
     chosen, model = FitOptions(**options), as_model(model or default_model(data))
     if chosen.contaminants:
         model = model.replace(contaminants=chosen.contaminants)

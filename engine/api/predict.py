@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data_schema.checks import require_number
-from ...data_schema.encoding.screening import has_outcomes
+from ...data_schema.encoding.screening import OutcomeMode, has_outcomes
 from ...data_schema.errors import DataError, ModelError
 from ...data_schema.io.sources import Source
 from ...data_schema.names import by_reason
@@ -21,6 +21,7 @@ from ..data.block import Block
 from ..likelihood.histograms import Bins, Simulation
 from ..likelihood.options import OWN_PATHS, MethodOptions
 from ..likelihood.own_paths import own_paths_loglik
+from ..likelihood.routing import NO_FIT, Routed, Routing
 from ..likelihood.simulated import Smoothed
 from ..likelihood.specified import Specified, without_exposure_column
 from ..model.workspace import Workspace
@@ -28,51 +29,58 @@ from ..numerics.arithmetic import computing
 from ..prediction.expected import Forecast, forecast, simulated_times
 from ..runtime import progress
 from ..runtime.device import Device
-from .inputs import ModelLike, as_model, open_model, specify, specify_observed
-from .results import Fit
+from .inputs import AnyModel, as_model, fits_in, open_any, route
 from .signatures import takes
 
 
-def _at_exposure(data: Any, model: ModelLike, exposure: float) -> tuple[Source, Specified]:
+def _at_exposure(data: Any, model: AnyModel, exposure: float) -> tuple[Source, Routing]:
     require_number("exposure", exposure, 0)
-    if not as_model(opened := open_model(model)).two_stage:
+    if not as_model(opened := open_any(model)).two_stage:
         raise ModelError("exposure changes the first stage, and this model is single-stage.")
-    if isinstance(opened, Fit) and opened.record.adequacy.verdict == "poor":
+    if any(fit.record.adequacy.verdict == "poor" for fit in fits_in(opened)):
         notice("This fit is poor, so do not rely on what it says of another exposure.")
-    source, specified = specify(
+    source, routing = route(
         data, without_exposure_column(opened) if isinstance(opened, Model) else opened
     )
-    return source, specified.at_exposure(float(exposure))
+    return source, routing.changed(lambda each: each.at_exposure(float(exposure)))
 
 
 def _batches(
-    source: Source, specified: Specified, after: float | None, options: MethodOptions
+    source: Source, routing: Routing, after: float | None, options: MethodOptions
 ) -> Iterator[pa.Table]:
     """With `after` None, only the log-likelihoods. Outcomes are not those of another exposure."""
-    device, as_served = options.open_device(), specified.exposure is None
-    encoder, names = specified.encoder, [] if after is None else list(Forecast._fields)
-    if names and not specified.model.deadline:
+    device, usual = options.open_device(), routing.usual
+    mode: OutcomeMode = "optional" if usual.exposure is None else "served"
+    names = [] if after is None else list(Forecast._fields)
+    if names and not usual.model.deadline:
         names.remove("p_undecided")
-    if after is None or (as_served and has_outcomes(specified.model, source.names)):
+    if after is None or (mode == "optional" and has_outcomes(usual.model, source.names)):
         names.append("log_likelihood")
+
+    def encoded(table: pa.Table) -> tuple[int, list[tuple[Routed, Rows]]]:
+        parts = routing.parts(table)
+        return table.num_rows, [(x, x.specified.encoder.encode(x.table, mode)) for x in parts]
+
     progress.stage("Predicting")
     done, left_out = 0, Counter[str]()
-    for rows in encoder.read(source, "optional" if as_served else "served", encoder.batch_rows):
-        left_out.update(rows.left_out)
-        columns = {name: np.full(len(rows.keep), np.nan) for name in names}
-        if len(rows.choice):
-            with computing(), progress.part(0.0):
-                batch = _Batch(rows, done, specified, options, device)
-                values = {} if after is None else batch.forecasts(after)
-                values["log_likelihood"] = batch.log_likelihoods()
-            for name, column in columns.items():
-                column[rows.keep] = values[name]
-        done += len(rows.keep)
-        progress.tick(len(rows.keep) / source.rows)
+    for size, parts in source.map(encoded, routing.columns(source, mode), usual.encoder.batch_rows):
+        columns = {name: np.full(size, np.nan) for name in names}
+        left_out += {NO_FIT: size - sum(len(rows.keep) for _, rows in parts)}
+        for (specified, _, places, _), rows in parts:
+            left_out.update(rows.left_out)
+            if len(rows.choice):
+                with computing(), progress.part(0.0):
+                    batch = _Batch(rows, done, specified, options, device)
+                    values = {} if after is None else batch.forecasts(after)
+                    values["log_likelihood"] = batch.log_likelihoods()
+                for name, column in columns.items():
+                    column[places[rows.keep]] = values[name]
+        done += size
+        progress.tick(size / source.rows)
         yield pa.table({name: pa.array(x, from_pandas=True) for name, x in columns.items()})
     if not done:
         raise DataError("There are no rows to predict: the data is empty.")
-    if left_out and encoder.skips_unseen:
+    if left_out and usual.encoder.skips_unseen:
         notice(f"Rows that have no prediction: {by_reason(left_out)}.")
 
 
@@ -119,7 +127,7 @@ class _Batch:
 @takes(MethodOptions)
 def predict_batches(
     data: Any,
-    model: ModelLike,
+    model: AnyModel,
     *,
     after: float = 0.0,
     exposure: float | None = None,
@@ -140,16 +148,18 @@ def predict_batches(
     """
     require_number("after", after, 0)
     chosen = MethodOptions(**options)
-    source, specified = (
-        specify_observed(data, model) if exposure is None else _at_exposure(data, model, exposure)
+    source, routing = (
+        route(data, model, observed=True)
+        if exposure is None
+        else _at_exposure(data, model, exposure)
     )
-    return _batches(source, specified.for_new_rows(), after, chosen)
+    return _batches(source, routing.changed(Specified.for_new_rows), after, chosen)
 
 
 @takes(MethodOptions)
 def predict(
     data: Any,
-    model: ModelLike,
+    model: AnyModel,
     *,
     after: float = 0.0,
     exposure: float | None = None,
@@ -181,7 +191,7 @@ def predict(
 
 
 @takes(MethodOptions)
-def log_likelihood(data: Any, model: ModelLike, **options: Any) -> Floats:
+def log_likelihood(data: Any, model: AnyModel, **options: Any) -> Floats:
     """Each row's log-likelihood, or NaN where the row is left out.
 
     To vary the coefficients, or for a gradient, use `likelihood`.
@@ -201,5 +211,5 @@ def log_likelihood(data: Any, model: ModelLike, **options: Any) -> Floats:
     array([-0.63, -2.63])
     """
     chosen = MethodOptions(**options)
-    tables = _batches(*specify_observed(data, model), None, chosen)
+    tables = _batches(*route(data, model, observed=True), None, chosen)
     return np.concatenate([table[0].to_numpy() for table in tables])

@@ -1,27 +1,23 @@
 """A fit, and all that follows from it.
 
-The functions behind its methods take a `Fit`, so this is the one module that imports its peers
-only when they are called.
+The functions behind its methods take a `Fit`, so they are imported only when they are called.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from ...data_schema.fit_file import read_fit
 from ...data_schema.io.output import PathLike, check_output, json_text, write_text
 from ..advertising.plan import PlanOptions
 from ..advertising.question import Question
 from ..estimation.estimates import Estimates
-from ..likelihood.options import MethodOptions
 from ..prediction.holdout import HoldOut
-from ..reporting.fit_summary import fit_summary
-from ..runtime.options import DeviceOptions
+from ..reporting.fit_summary import estimates_table, fact_lines
 from .signatures import takes
+from .uses import Uses
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from matplotlib.figure import Figure
 
     from .counterfactual import Counterfactual
@@ -32,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Fit(Estimates):
+class Fit(Estimates, Uses):
     """Estimates, their covariance, and the model. `fit` and `load` make one, and it never changes.
 
     Examples
@@ -44,9 +40,25 @@ class Fit(Estimates):
     def __repr__(self) -> str:
         return self.summary()
 
-    def summary(self) -> str:
-        """The text that the `fit` command prints."""
-        return fit_summary(self)
+    def _repr_html_(self) -> str:
+        return estimates_table(self).html(fact_lines(self))
+
+    def summary(self, notation: str | None = None) -> str:
+        """The text that the `fit` command prints.
+
+        Parameters
+        ----------
+        notation
+            "hddm" or "rtdists", for that tool's parameters in each condition.
+
+        Examples
+        --------
+        >>> "v " in fit.summary("hddm")
+        True
+        """
+        table = self.conditions(notation=notation).table() if notation else estimates_table(self)
+        table = replace(table, notes=list(dict.fromkeys([*self.notes, *table.notes])))
+        return "\n".join([*fact_lines(self), "", table.text()])
 
     def to_json(self) -> str:
         """The content of the fit file."""
@@ -65,56 +77,6 @@ class Fit(Estimates):
         >>> fit.save("fit.json")
         """
         write_text(check_output(path, (), (".json",)), self.to_json())
-
-    @takes(MethodOptions)
-    def predict(
-        self, data: Any, *, after: float = 0.0, exposure: float | None = None, **options: Any
-    ) -> pa.Table:
-        """Each row's chance of the upper choice, mean times and log-likelihood, by this fit.
-
-        Parameters
-        ----------
-        data
-            A path or a table, with the model's covariates.
-        after
-            Predict for those who have not acted after this many seconds.
-        exposure
-            Predict as if every row had this one, in seconds.
-        **options
-
-        Examples
-        --------
-        >>> fit.predict(data, after=3).num_rows
-        5000
-        """
-        from .predict import predict
-
-        return predict(data, self, after=after, exposure=exposure, **options)
-
-    @takes(DeviceOptions)
-    def simulate(
-        self, data: Any = None, *, rows: int | None = None, seed: int | None = None, **options: Any
-    ) -> pa.Table:
-        """The rows of `data`, with a choice and a time drawn for each from this fit.
-
-        Parameters
-        ----------
-        data
-            A path or a table, with the model's covariates if it has any.
-        rows
-            Spread this many rows evenly over those of `data`.
-        seed
-            By default a fresh one, which the table's metadata keeps.
-        **options
-
-        Examples
-        --------
-        >>> fit.simulate(data, rows=100, seed=1).num_rows
-        100
-        """
-        from .simulate import simulate
-
-        return simulate(data, self, rows=rows, seed=seed, **options)
 
     @takes(Question)
     def counterfactual(self, data: Any = None, **options: Any) -> Counterfactual:
@@ -228,22 +190,3 @@ class Fit(Estimates):
         >>> fit.plots(data, exposure=[0, 30])["times"].savefig("times.png")
         """
         return self.report(data, **options).plots()
-
-
-def load(path: PathLike) -> Fit:
-    """Open a saved fit, of this version or an earlier one. No code in the file is run.
-
-    Parameters
-    ----------
-    path
-        A file written by `Fit.save`, or by the command `fit --out`.
-
-    Examples
-    --------
-    >>> fit.save("fit.json")
-    >>> ddm.load("fit.json").llf == fit.llf
-    True
-    """
-    fit = Fit(read_fit(path))
-    _ = fit.specified  # A damaged file is refused now, and not at its first use.
-    return fit

@@ -14,6 +14,7 @@ from ...data_schema.io.sources import BATCH_ROWS, Source
 from ...data_schema.names import matches
 from ...data_schema.rows import UNDECIDED
 from ..likelihood.options import MAX_SEED
+from ..likelihood.routing import Routing
 from ..likelihood.specified import Specified
 from ..numerics.arithmetic import computing
 from ..observation.outcomes import Draws
@@ -21,7 +22,7 @@ from ..runtime import progress
 from ..runtime.device import Device
 from ..runtime.options import DeviceOptions
 from .example import ROWS, TRUTH, example_covariates
-from .inputs import ModelLike, specify
+from .inputs import AnyModel, route
 from .signatures import takes
 
 _STAND_IN_ROWS = 64
@@ -61,16 +62,18 @@ def _with_column(table: pa.Table, name: str, values: Any) -> pa.Table:
 
 
 def _drawn(
-    table: pa.Table, specified: Specified, seed: int, first_row: int, device: Device
+    table: pa.Table, routing: Routing, seed: int, first_row: int, device: Device
 ) -> pa.Table:
-    encoder, model = specified.encoder, specified.model
-    rows = encoder.encode(table, "ignored")
+    encoder, model = routing.usual.encoder, routing.usual.model
     choice, time = np.full(table.num_rows, UNDECIDED, np.int8), np.full(table.num_rows, np.nan)
-    if kept := len(rows.choice):
-        with computing():
-            values = specified.values(rows.design)
-            draws = Draws(seed, first_row + np.arange(kept), device)
-            choice[rows.keep], time[rows.keep] = specified.observation.exact.sample(values, draws)
+    for specified, own, places, _ in routing.parts(table):
+        rows = specified.encoder.encode(own, "ignored")
+        if len(kept := places[rows.keep]):
+            with computing():
+                draws = Draws(seed, first_row + np.arange(len(kept)), device)
+                law, values = specified.observation.exact, specified.values(rows.design)
+                choice[kept], time[kept] = law.sample(values, draws)
+        first_row += len(places)
     missing = choice == UNDECIDED if UNDECIDED in choice else None
     if grid := model.recording.grid:
         time = grid.multiple(time) * grid.width
@@ -83,7 +86,7 @@ def _drawn(
 @takes(DeviceOptions)
 def simulate_batches(
     data: Any = None,
-    model: ModelLike | None = None,
+    model: AnyModel | None = None,
     *,
     rows: int | None = None,
     seed: int | None = None,
@@ -105,17 +108,17 @@ def simulate_batches(
     require_whole("rows", rows, 1, 10**12)
     require_whole("seed", seed, 0, MAX_SEED)
     seed, device = fresh_seed() if seed is None else seed, DeviceOptions(**options).open_device()
-    source, specified = specify(data, model or TRUTH, _STAND_IN_ROWS)
-    if data is None:
+    source, routing = route(data, model or TRUTH, example_rows=_STAND_IN_ROWS)
+    if data is None and routing.keys is None:
         rows = rows or ROWS
-        tables = _made_up(specified, rows, seed)
+        tables = _made_up(routing.usual, rows, seed)
     else:
-        read = specified.encoder.columns(source, "ignored")
-        tables = _resampled(source.storing(read), specified.model.count, rows)
+        read = routing.columns(source, "ignored")
+        tables = _resampled(source.storing(read), routing.usual.model.count, rows)
     progress.stage("Simulating")
     done = 0
     for table in tables:
-        yield _drawn(table, specified, seed, done, device)
+        yield _drawn(table, routing, seed, done, device)
         done += table.num_rows
         progress.tick(table.num_rows / (rows or source.rows))
 
@@ -131,7 +134,7 @@ def _made_up(specified: Specified, rows: int, seed: int) -> Iterator[pa.Table]:
 @takes(DeviceOptions)
 def simulate(
     data: Any = None,
-    model: ModelLike | None = None,
+    model: AnyModel | None = None,
     *,
     rows: int | None = None,
     seed: int | None = None,

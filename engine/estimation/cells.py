@@ -15,7 +15,7 @@ from ...data_schema.encoding.outcome_columns import (
 )
 from ...data_schema.encoding.screening import model_columns
 from ...data_schema.encoding.survey import covariate_columns
-from ...data_schema.io.columns import Column, Columns, is_number, is_text
+from ...data_schema.io.columns import Column, Columns, as_number, is_number, is_text
 from ...data_schema.io.frames import as_table
 from ...data_schema.io.sources import Source
 from ...data_schema.names import MISSING_LEVEL, fold
@@ -40,6 +40,10 @@ class Split(NamedTuple):
     """That of each row."""
     labels: list[tuple[str, ...]]
     """For each cell, its value or range in each column."""
+
+    def name(self, cell: int) -> str:
+        pairs = zip(self.columns, self.labels[cell], strict=True)
+        return ", ".join(f"{column} = {label}" for column, label in pairs)
 
 
 def other_columns(source: Source, model: Model, affordable: int = 0) -> list[str]:
@@ -99,7 +103,23 @@ def _by_quartile(column: Column) -> Split | None:
     return Split((column.name,), cell, [(label,) for label in labels])
 
 
-def _crossed(splits: list[Split], n: int) -> Split:
+def ordered_split(name: str, table: pa.Table, rows: Ints) -> Split | None:
+    """By the values that these rows hold, in order, or by their quartiles. Other rows are in 0."""
+    values = table[name].take(rows)
+    if levels := _levels(values, FEW_LEVELS):
+        labels = sorted(set(levels[1]), key=lambda x: (as_number(x) or 0.0, x))
+        own = np.array(list(map(labels.index, levels[1])))[levels[0]]
+        split: Split | None = Split((name,), own, [(label,) for label in labels])
+    else:
+        split = _by_quartile(Column(name, values)) if is_number(values.type) else None
+    if split is None:
+        return None
+    cell = np.zeros(table.num_rows, np.int64)
+    cell[rows] = split.cell
+    return split._replace(cell=cell)
+
+
+def crossed(splits: list[Split], n: int) -> Split:
     """The combinations of as many of the splits, in turn, as leave few enough cells."""
     out = Split((), np.zeros(n, np.int64), [()])
     for each in splits:
@@ -146,9 +166,9 @@ def splits_of(
             factors.append(split)
         elif numeric and (split := _by_quartile(Columns(table)[name])):
             ranges.append(split)
-    known = _crossed(factors, len(block))
+    known = crossed(factors, len(block))
     splits = [
-        _crossed([], len(block)),
+        crossed([], len(block)),
         *factors,
         *ranges,
         *([known] if len(known.columns) > 1 else []),

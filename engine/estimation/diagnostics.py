@@ -129,7 +129,9 @@ def diagnose(objective: Fenced, optimum: Optimum, data: Scanned) -> Diagnosis:
     sums, predictor = optimum.sums, data.scaling.predictor
     (unsure, notes), bread = _flat(data, sums), inverse_information(sums)
     running = _running_off(objective, optimum, bread)
-    vanishing = running & [PARAMETERS[name].can_vanish for name in predictor.owners]
+    vanishing = (
+        running & objective.has_link & [PARAMETERS[name].can_vanish for name in predictor.owners]
+    )
     endless = running & ~vanishing & ~unsure
     if named := _names(predictor.names, vanishing):
         kept = np.outer(~vanishing, ~vanishing)  # The others' errors are those without it.

@@ -30,7 +30,7 @@ _Saved = dict[str, Any] | str
 """The content of a fit file, or why there is none."""
 
 
-def _fit_group(model: Model, options: FitOptions, rows: pa.Table | Path, device: Device) -> _Saved:
+def fit_alone(model: Model, options: FitOptions, rows: pa.Table | Path, device: Device) -> _Saved:
     try:
         with computing():
             return fit_rows(open_source(rows), model, options, device, None).to_dict()
@@ -46,7 +46,7 @@ def fit_groups(
     source: Source, model: Model, by: list[str], options: FitOptions
 ) -> tuple[pa.Table, list[FitRecord | str]]:
     """The groups' keys, and for each its fit or why it has none."""
-    job = partial(_fit_group, model, options.portable)
+    job = partial(fit_alone, model, options.portable)
     progress.stage("Reading")
     # A misspelt column is one error now, and not one for each group.
     columns = needed_columns(source, model, "required", model_expressions(source, model))

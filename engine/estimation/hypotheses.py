@@ -15,6 +15,7 @@ from ...data_schema.formulas.formula import CONSTANT, INTERCEPT
 from ...data_schema.names import suggestion
 from ...data_schema.rows import EXPOSURE, Floats
 from ...data_schema.spec.model import FIRST_STAGE
+from ...data_schema.spec.other_names import pointer
 from ...data_schema.spec.parameters import CONTAMINANTS, is_positive
 from ..numerics.linalg import principal_axes
 from .nesting import combination, is_nested
@@ -62,7 +63,7 @@ def _terms(name: str, record: FitRecord) -> list[str]:
     if name in record.estimates:
         return [name]
     if name not in record.model.free:
-        hint = suggestion(name, record.estimates, "estimates")
+        hint = pointer(name.partition(".")[0]) or suggestion(name, record.estimates, "estimates")
         raise ModelError(f"There is no estimate {name!r}. {hint}")
     return [f"{name}.{term}" for term in record.encoder.terms[name] if term != INTERCEPT]
 

@@ -7,14 +7,15 @@ formula holds another exactly where the coefficients of their polynomials span t
 
 import ast
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ...data_schema.encoding.encoder import Encoder
 from ...data_schema.formulas.design import Design, level_key
 from ...data_schema.formulas.expression import moments_key
-from ...data_schema.formulas.formula import CONSTANT, DesignColumn
+from ...data_schema.formulas.formula import CONSTANT, INTERCEPT, DesignColumn, offset_of
+from ...data_schema.formulas.splines import Knots, basis_names, straight_line
 from ...data_schema.formulas.syntax import parse
 from ...data_schema.io.columns import as_number
 from ...data_schema.names import fold
@@ -37,17 +38,39 @@ def _indicator(name: str, level: str, levels: list[str]) -> _Polynomial:
     return {_ONE: 1.0} | {frozenset({(name, other)}): -1.0 for other in levels if other != level}
 
 
-def _piece(text: str, level: str | None, design: Design, factors: _Factors) -> _Polynomial:
+def _sum(name: str, weights: dict[str, float], levels: list[str]) -> _Polynomial:
+    """Of a factor's indicators."""
+    out: _Polynomial = defaultdict(float)
+    for level, weight in weights.items():
+        for key, x in _indicator(name, level, levels).items():
+            out[key] += x * weight
+    return out
+
+
+def _basis(name: str, knots: Knots, weights: Iterable[float]) -> _Polynomial:
+    """A spline's basis functions add up to 1, as indicators do."""
+    names = list(basis_names(knots))
+    return _sum(f"{name} {knots}", dict(zip(names, weights, strict=True)), names)
+
+
+def _piece(
+    text: str, level: str | None, design: Design, factors: _Factors, splines: dict[str, Knots]
+) -> _Polynomial:
     expression = parse(text)
     tree, name = expression.tree, _name(text)
+    if level is not None and expression.df:
+        return _basis(name, design.knots[text], [float(level == x) for x in design.codings[text]])
     if level is not None:
-        return _indicator(name, level_key(expression, level), factors[name])
+        own, first = (level_key(expression, x) for x in (level, design.levels[text][0]))
+        weights = {own: 1.0}
+        if expression.sum_coded:
+            weights = dict.fromkeys(factors[name], 1.0) if own == first else {own: 1.0, first: -1.0}
+        return _sum(name, weights, factors[name])
     if name in factors:  # A number that is a factor elsewhere is a sum over that factor's levels.
-        out: _Polynomial = defaultdict(float)
-        for each in factors[name]:
-            for key, x in _indicator(name, each, factors[name]).items():
-                out[key] += x * (as_number(each) or 0.0)
-        return out
+        return _sum(name, {each: as_number(each) or 0.0 for each in factors[name]}, factors[name])
+    for spline, knots in splines.items():
+        if _name(spline) == name:
+            return _basis(name, knots, straight_line(knots))
     if not (isinstance(tree, ast.Call) and tree in expression.learned):
         return {frozenset({(name, None)}): 1.0}
     mean, deviation = design.moments[moments_key(tree)]
@@ -60,10 +83,12 @@ def _name(text: str) -> str:
     return fold(ast.unparse(parse(text).tree))
 
 
-def _polynomial(column: DesignColumn, design: Design, factors: _Factors) -> _Polynomial:
+def _polynomial(
+    column: DesignColumn, design: Design, factors: _Factors, splines: dict[str, Knots]
+) -> _Polynomial:
     out: _Polynomial = {_ONE: 1.0}
     for text, level in column.pieces:
-        piece = _piece(text, level, design, factors).items()
+        piece = _piece(text, level, design, factors, splines).items()
         # A variable that stands twice in a term is taken as another variable the second time.
         out = {
             a | b | {(f"{k} again", v) for k, v in a & b}: x * y
@@ -82,8 +107,8 @@ def combination(
     """
     levels = (of.levels | within.levels).items()
     factors = {_name(text): [level_key(parse(text), x) for x in each] for text, each in levels}
-    given = [_polynomial(column, within, factors) for column in within.columns[name]]
-    polynomials = [*given, *(_polynomial(column, of, factors) for column in wanted)]
+    given = [_polynomial(column, within, factors, within.knots) for column in within.columns[name]]
+    polynomials = [*given, *(_polynomial(column, of, factors, within.knots) for column in wanted)]
     monomials = list(dict.fromkeys(key for each in polynomials for key in each))
     matrix = np.array([[each.get(key, 0.0) for each in polynomials] for key in monomials])
     have, want = matrix[:, : len(given)], matrix[:, len(given) :]
@@ -99,6 +124,12 @@ def is_nested(small: Encoder, large: Encoder) -> bool:
         return False
     fixed = LinearPredictor(a, small.terms).fixed
     for name, given in a.parameters.items():
+        relinked = a.link(name) != b.link(name)
+        offsets = ({*x.terms.get(offset_of(name), ())} for x in (small, large))
+        if next(offsets) != next(offsets) or (
+            relinked and small.terms.get(name, [INTERCEPT]) != [INTERCEPT]
+        ):
+            return False
         if name not in b.free:
             if given != b.parameters[name]:
                 return False

@@ -96,11 +96,15 @@ class _Walk:
         objective = replace(self.objective, accuracy=Accuracy.ROUGH)
         if (top := attempt(objective, self.optimum.theta, Order.VALUE)) is None:
             return
-        held = _Held(objective, np.array(self.problem.predictor.owners) != "ndt")
+        predictor, block = self.problem.predictor, self.problem.data.pilot
+        held = _Held(objective, np.array(predictor.owners) != "ndt")
+        own = predictor.values(block.design, self.optimum.theta).natural("ndt")
+        link = LINK[predictor.model.link("ndt")]
+        ndt = own.take(block.pattern_of_row[self.rows]).value.mean()
         for way in (np.flatnonzero(factors < 1)[::-1], np.flatnonzero(factors >= 1)):
             theta, reached = self.optimum.theta, 1.0
             for stop in way[:_MAX_STOPS]:
-                theta = theta + self.along * np.log(factors[stop] / reached)
+                theta = theta + self.along * (link(factors[stop] * ndt) - link(reached * ndt))
                 theta, reached = self._with_share(theta, before[stop]), factors[stop]
                 try:
                     theta, sums, distance = maximize(held, theta, _TOLERANCE)

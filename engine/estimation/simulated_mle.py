@@ -14,6 +14,7 @@ from ..likelihood.options import OWN_PATHS, USERS, MethodOptions
 from ..likelihood.own_paths import own_paths_loglik
 from ..likelihood.representatives import coordinates, radii_for, representatives
 from ..likelihood.simulated import FINE, Smoothed
+from ..model.predictors import by_linear
 from ..numerics.arrays import every_nth
 from ..runtime import progress
 from ..runtime.checkpoint import Checkpoint
@@ -79,10 +80,12 @@ def _metric(problem: Problem, theta: Floats, radii: dict[str, float]) -> Floats:
     """A quadratic form in the coefficients that is 1 where users leave the simulated region."""
     block, predictor = problem.data.pilot, problem.predictor
     design = block.take(np.arange(len(block))[every_nth(len(block), 1024)]).design
-    points = coordinates(predictor.values(design, theta, slopes=True))
+    values = predictor.values(design, theta, slopes=True)
+    points, stretches = coordinates(values), predictor.stretches(values)
     out = np.zeros((len(theta), len(theta)))
     for axis, radius in radii.items():
-        jacobian = predictor.scores(design, slice(None), points[axis].broadcast(design.n).slopes)
+        slopes = by_linear(points[axis].broadcast(design.n).slopes, stretches)
+        jacobian = predictor.scores(design, slice(None), slopes)
         out += jacobian @ jacobian.T / design.n / (radius + points[axis].value.std() / 2) ** 2
     return out
 
@@ -124,7 +127,7 @@ def _rounds(
             total = plan.paths * (count or block.count.sum())
             paths = int(min(max(share * total, _LEAST_EARLY_PATHS), total) / users.n) + 1
             tolerance = 0.3 + 0.003 * np.sqrt(n) / share**0.25
-        progress.stage(f"Simulating {users.n:,} users x {paths:,} paths")
+        progress.stage(f"Simulating {users.n:,} x {paths:,} paths")
         radii = radii_for(users, problem.typical_time, size, state.sensitivities)
         times = Smoothed.around(users, radii, plan._replace(paths=paths), _BREADTH / share**0.2)
         progress.stage("Maximising the local model")

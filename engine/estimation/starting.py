@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...data_schema.errors import ModelError
-from ...data_schema.formulas.formula import INTERCEPT
+from ...data_schema.formulas.formula import INTERCEPT, offset_of
 from ...data_schema.names import suggestion
 from ...data_schema.rows import EXPOSURE, Floats
 from ...data_schema.spec.parameters import GUESS, IDLE, PARAMETERS
@@ -30,7 +30,7 @@ _IDLE_BEYOND = 5
 def _candidates(family: Family, scaling: Scaling, block: Block, earliest: float) -> list[Point]:
     """Plausible values of the parameters."""
     predictor, model, weight = scaling.predictor, scaling.predictor.model, block.row_weight
-    values = predictor.values(block.design, np.zeros(len(predictor.owners)))
+    values = predictor.given(block.design)
     fixed = {k: float(values.natural(k).value.mean()) for k in PARAMETERS if k not in model.free}
     fixed[EXPOSURE] = float(values.exposure.mean())
     early, quartile, median, late = block.time_quantiles([_EARLY, _PAST_GUESSES, 0.5, _LATE])
@@ -68,7 +68,12 @@ def direction(name: str, predictor: LinearPredictor, block: Block, wanted: Any =
 
 def coefficients(values: Point, predictor: LinearPredictor, block: Block) -> Floats:
     """Those that give each row as nearly as possible these values. Others are left at zero."""
-    linked = {k: LINK[PARAMETERS[k].link](x) for k, x in values.items() if k in predictor.slices}
+    linked = {
+        k: LINK[predictor.model.link(k)](x) for k, x in values.items() if k in predictor.slices
+    }
+    for name in linked:
+        if offset_of(name) in block.design:
+            linked[name] = linked[name] - block.design[offset_of(name)].sum(0).mean()
     moves = (direction(name, predictor, block, x) for name, x in linked.items())
     return sum(moves, np.zeros(len(predictor.owners)))
 

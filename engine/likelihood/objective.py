@@ -12,7 +12,7 @@ from ...data_schema.rows import Floats, Keys, Mask
 from ..data.block import Block
 from ..data.storage import Storage
 from ..model.parameters import ParameterValues
-from ..model.predictors import Predictor, Slopes
+from ..model.predictors import Predictor, Slopes, by_linear
 from ..model.workspace import Accuracy, Workspace
 from ..numerics.arithmetic import InfeasibleError
 from ..numerics.arrays import every_nth
@@ -90,7 +90,7 @@ class RowSum:
     def __call__(self, theta: Floats, order: Order, block: Block, work: Workspace) -> Sums:
         values = self.predictor.values(block.design, theta, slopes=order > Order.VALUE)
         loglik, in_window = self.law.loglik(values, block.outcomes, work)
-        weight, slopes = block.row_weight, loglik.broadcast(len(block)).slopes
+        weight, slopes = block.row_weight, self._slopes(loglik, values, block)
         summed = {name: block.by_pattern(x * weight) for name, x in slopes.items()}
         sums = Sums(
             float((loglik.value * weight).sum()),
@@ -100,15 +100,22 @@ class RowSum:
         if not np.isfinite(sums.value + sums.gradient.sum()):
             raise InfeasibleError("some rows have no chance under these parameters")
         if order >= Order.OUTER:
-            sums = self._with_outer_products(sums, block, Dual(loglik.value, slopes), order)
+            sums = self._with_outer_products(sums, block, Dual(loglik.value, dict(slopes)), order)
             if not np.isfinite(sums.tempered_outer).all():
                 raise InfeasibleError("some rows have next to no chance under these parameters")
         if order == Order.HESSIAN:
-            second = self._second_derivatives(block, values, slopes, work)
+            second = self._second_derivatives(
+                block, values, loglik.broadcast(len(block)).slopes, work
+            )
             sums = sums._replace(information=-self.predictor.hessian(block.design, second))
             if not np.isfinite(sums.information).all():
                 raise InfeasibleError("some rows have no chance under parameters next to these")
         return sums
+
+    def _slopes(self, loglik: Dual, values: ParameterValues, block: Block) -> Slopes:
+        """Of each row, by the linear predictors."""
+        stretches = self.predictor.stretches(values)
+        return by_linear(loglik.broadcast(len(block)).slopes, stretches, block.pattern)
 
     def _with_outer_products(self, sums: Sums, block: Block, loglik: Dual, order: Order) -> Sums:
         outer, meat = np.zeros((2, len(sums.gradient), len(sums.gradient)))
@@ -133,15 +140,21 @@ class RowSum:
         self, block: Block, values: ParameterValues, slopes: Slopes, work: Workspace
     ) -> Iterator[tuple[str, Slopes]]:
         """By each pair of predictors, summed by pattern: differences of the exact slopes."""
-        weight = block.row_weight
+        weight, stretches = block.row_weight, self.predictor.stretches(values)
+
+        def slopes_at(at: ParameterValues) -> Slopes:
+            # Both sides start from the same lattice, or its error would not cancel.
+            return self._slopes(
+                self.law.loglik(at, block.outcomes, work.detached()).rows, at, block
+            )
+
         for name, slope in slopes.items():
             typical = np.sqrt(max(float(slope**2 @ weight / weight.sum()), 1e-3))
             delta = min(_DIFFERENCE / typical, _MAX_DIFFERENCE / max(abs(slope).max(), 1.0))
             shifted = (values.changed({name: values.predictors[name] + d}) for d in (delta, -delta))
-            # Both sides start from the same lattice, or its error would not cancel.
-            up, down = (self.law.loglik(x, block.outcomes, work.detached()) for x in shifted)
-            change = (up.rows - down.rows).slopes
-            yield name, {k: block.by_pattern(x * weight) / (2 * delta) for k, x in change.items()}
+            up, down = map(slopes_at, shifted)
+            width = 2 * delta / stretches.get(name, 1.0)
+            yield name, {k: block.by_pattern((up[k] - down[k]) * weight) / width for k in up}
 
 
 def _tempering(logs: Floats) -> Floats | None:

@@ -8,10 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ...data_schema.formulas.formula import INTERCEPT
+from ...data_schema.formulas.formula import INTERCEPT, offset_of
 from ...data_schema.rows import EXPOSURE, Covariates, Floats, Ints, Mask
 from ...data_schema.spec.model import Model
 from ...data_schema.spec.parameters import PARAMETERS
+from ..numerics.arithmetic import InfeasibleError
 from ..numerics.arrays import every_nth
 from ..numerics.autodiff import Dual
 from .parameters import INVERSE_LINK, LINK, MAX_EXPONENT, ParameterValues
@@ -32,6 +33,10 @@ class Predictor(Protocol):
     def values(self, design: Covariates, beta: Floats, slopes: bool = False) -> ParameterValues:
         """The parameters of each pattern. With `slopes`, results will carry derivatives."""
 
+    def stretches(self, values: ParameterValues) -> Slopes:
+        """For each parameter whose link is not the usual one: how fast its usual predictor, which
+        the values hold, moves with its linear one. Slopes must be multiplied by these first."""
+
     def gradient(self, design: Covariates, slopes: Slopes) -> Floats:
         """The sum of the patterns' slopes, as derivatives by the coefficients."""
 
@@ -40,6 +45,12 @@ class Predictor(Protocol):
 
     def hessian(self, design: Covariates, second: Iterable[tuple[str, Slopes]]) -> Floats:
         """The Hessian by the coefficients, from the patterns' second derivatives by predictors."""
+
+
+def by_linear(slopes: Slopes, stretches: Slopes, patterns: Ints | slice | None = None) -> Slopes:
+    """Slopes by the linear predictors, for all patterns or for rows that have these."""
+    own = {k: x if len(x) == 1 or patterns is None else x[patterns] for k, x in stretches.items()}
+    return {name: x * own[name] if name in own else x for name, x in slopes.items()}
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,13 @@ class LinearPredictor:
 
     @cached_property
     def has_link(self) -> Mask:
-        return np.array([PARAMETERS[name].link != "identity" for name in self.owners], bool)
+        return np.array([self.model.link(name) != "identity" for name in self.owners], bool)
+
+    @cached_property
+    def _relinked(self) -> list[str]:
+        """The parameters that have the identity in place of their usual link."""
+        links = self.model.links
+        return [k for k in links if links[k] != PARAMETERS[k].link and self.model.uses(k)]
 
     @cached_property
     def fixed(self) -> dict[str, Floats]:
@@ -77,18 +94,41 @@ class LinearPredictor:
             if isinstance(given, dict):
                 fixed[name] = np.array([*given.values()])
             elif isinstance(given, float) and given:
-                fixed[name] = np.array([LINK[PARAMETERS[name].link](given)])
+                fixed[name] = np.array([LINK[model.link(name)](given)])
         if model.two_stage:
             fixed[EXPOSURE] = np.array([1.0 if isinstance(model.exposure, str) else model.exposure])
         return fixed
 
     def intercept_only(self, name: str) -> bool:
-        return self.terms[name] == [INTERCEPT]
+        return self.terms[name] == [INTERCEPT] and offset_of(name) not in self.terms
 
     def values(self, design: Covariates, beta: Floats, slopes: bool = False) -> ParameterValues:
         coefficients = self.fixed | {name: beta[at] for name, at in self.slices.items()}
-        predictors = {k: b @ design[k] if k in design else b for k, b in coefficients.items()}
-        return ParameterValues(predictors, design.n, tuple(self.slices) if slopes else ())
+        free = tuple(self.slices) if slopes else ()
+        return ParameterValues(self._predictors(design, coefficients), design.n, free)
+
+    def given(self, design: Covariates) -> ParameterValues:
+        """The values of the parameters that are not estimated."""
+        return ParameterValues(self._predictors(design, self.fixed), design.n)
+
+    def _predictors(self, design: Covariates, coefficients: dict[str, Floats]) -> dict[str, Floats]:
+        """On the usual links' scales."""
+        predictors = {}
+        for name, b in coefficients.items():
+            x = b @ design[name] if name in design else b
+            if offset_of(name) in design:
+                x = x + design[offset_of(name)].sum(0)
+            if (
+                name in self._relinked
+                and not np.isfinite(x := LINK[PARAMETERS[name].link](x)).all()
+            ):
+                raise InfeasibleError(f"its identity link takes {name} out of range in some rows")
+            predictors[name] = x
+        return predictors
+
+    def stretches(self, values: ParameterValues) -> Slopes:
+        free = [name for name in self._relinked if name in values.free]
+        return {name: 1 / values.natural(name).slopes[name] for name in free}
 
     def gradient(self, design: Covariates, slopes: Slopes) -> Floats:
         out = np.zeros(len(self.owners))
@@ -121,7 +161,7 @@ class LinearPredictor:
         values, slopes = beta.copy(), np.ones(len(beta))
         for name, at in self.slices.items():
             if self.intercept_only(name):
-                own = INVERSE_LINK[PARAMETERS[name].link](Dual(beta[at], {name: 1.0}))
+                own = INVERSE_LINK[self.model.link(name)](Dual(beta[at], {name: 1.0}))
                 values[at], slopes[at] = own.value, own.slopes[name]
         return values, slopes
 
@@ -129,7 +169,7 @@ class LinearPredictor:
         """The inverse of `reported`."""
         beta = values.copy()
         for name, at in self.slices.items():
-            if self.intercept_only(name) and (link := PARAMETERS[name].link) != "identity":
+            if self.intercept_only(name) and (link := self.model.link(name)) != "identity":
                 with np.errstate(divide="ignore"):
                     beta[at] = np.clip(LINK[link](values[at]), -MAX_EXPONENT, MAX_EXPONENT)
         return beta

@@ -33,6 +33,14 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+class _ShownFigure(Figure):
+    """A notebook shows a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(out := io.BytesIO(), format="png")
+        return out.getvalue()
+
+
 def label(text: str, most: int = 48) -> str:
     """A user's text for a plot. A legend would skip one that begins with an underscore."""
     text = printable(text)
@@ -46,7 +54,7 @@ def canvas(panels: int = 1, entries: int = 0) -> Iterator[tuple[Figure, list[Axe
     bottom = _BOTTOM + _LEGEND_LINE * -(-entries // _LEGEND_COLUMNS) + 0.1 * bool(entries)
     width, height = _WIDTH * panels, _HEIGHT + bottom - _BOTTOM
     with mpl.rc_context(_STYLE):
-        figure = Figure((width, height))
+        figure = _ShownFigure((width, height))
         size = (_WIDTH - _LEFT - _RIGHT) / width, 1 - (_TOP + bottom) / height
         lefts = ((_LEFT + j * _WIDTH) / width for j in range(panels))
         axes = [figure.add_axes((left, bottom / height, *size)) for left in lefts]

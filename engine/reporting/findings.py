@@ -11,8 +11,10 @@ from ..advertising.answer import Answer, Evidence
 from ..estimation.estimates import Estimates
 from ..prediction.goodness_of_fit import SlowErrors, Times
 from ..prediction.holdout import HeldOutScores
+from ..prediction.replica import Replica
 from .formatting import Words
 from .recommendation import Advice
+from .tables import Table
 from .trust import POOR_FIT
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ class Findings:
     left_out: dict[str, int]
     provenance: list[str]
     notes: list[str]
+    conditions: Table | None
+    """The parameters by condition, for a single-stage fit that has conditions."""
+    replica: Replica | None
 
     @property
     def fits_poorly(self) -> bool:
@@ -63,12 +68,15 @@ class Findings:
 
     def plots(self) -> dict[str, Figure]:
         """Each figure that applies, by name."""
+        from .condition_plots import usual_plots
         from .decision_plots import decision_plots
         from .fit_plots import calibration_plot, slow_errors_plot, times_plot
 
         plots = decision_plots(self.counterfactual) if self.counterfactual else {}
         if self.times:
             plots["times"] = times_plot(self.times, self.words, self.fits_poorly)
+        if self.replica:
+            plots |= usual_plots(self.replica)
         if self.evaluation:
             plots["calibration"] = calibration_plot(self.evaluation)
         if self.slow_errors:

@@ -30,6 +30,19 @@ def times_plot(times: dict[int, Times], words: Words, poor: bool) -> Figure:
     return figure
 
 
+def estimates_plot(terms: dict[str, list[tuple[float, float, float]]]) -> Figure:
+    """For each term, every group's estimate with the ends of its interval."""
+    with canvas(len(terms)) as (figure, row):
+        for axes, (term, groups) in zip(row, terms.items(), strict=True):
+            value, low, high = np.array(sorted(groups), float).T
+            axes.plot(places := np.arange(len(value)), value, "o", color=BLUE)
+            reach = np.ptp(axes.get_ylim()) / 2  # A wild interval must not flatten the others.
+            axes.set_ylim(value.min() - reach, value.max() + reach)
+            axes.vlines(places, low, high, color=BLUE, linewidth=0.8)
+            axes.set(title=label(term, 40), xlabel="Groups", xticks=[])
+    return figure
+
+
 def _percent(records: list[Record], name: str) -> Floats:
     return np.array([100 * record[name] for record in records])
 
@@ -49,7 +62,8 @@ def calibration_plot(evaluation: HeldOutScores) -> Figure:
         waiting.plot(after, _percent(rows, "predicted"), "o-", color=BLUE, label="model")
         observed = _percent(rows, "observed")
         waiting.errorbar(after, observed, reach, fmt="D", color=INK, elinewidth=1, label="observed")
-        waiting.set(xlabel="Seconds without acting", ylabel=rate, title="Users who are still there")
+        title = f"{sentence_case(words.who)} with no response yet"
+        waiting.set(xlabel="Seconds without a response", ylabel=rate, title=title)
         waiting.legend()
     return figure
 
@@ -60,6 +74,6 @@ def slow_errors_plot(slow: SlowErrors) -> Figure:
         axes.plot(slow.drift, slow.fitted, color=BLUE, label="fitted")
         reach = _REACH * slow.error
         axes.errorbar(slow.drift, slow.observed, reach, fmt="D", color=INK, lw=1, label="observed")
-        axes.set(xlabel=f"{slow.parameter}, the user's fitted drift", ylabel="Extra time (s)")
+        axes.set(xlabel=f"{slow.parameter}, the fitted drift", ylabel="Extra time (s)")
         legend_below(axes)
     return figure

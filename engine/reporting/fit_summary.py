@@ -5,7 +5,6 @@ import math
 from ...data_schema.fit_file import FitRecord, Status
 from ...data_schema.names import by_reason
 from ...data_schema.spec.model import FIRST_STAGE
-from ...data_schema.spec.parameters import PARAMETERS
 from ..estimation.estimates import Estimates
 from .formatting import Words, describe, number, printable, wrapped
 from .tables import Table
@@ -66,8 +65,9 @@ def fact_lines(fit: Estimates) -> list[str]:
         if noise := record.simulation.get("log_likelihood_mc_se"):
             facts["Log-likelihood"] = f"{fit.llf:,.2f} (MC err. {noise:.2g}){criteria}"
         facts["Standard errors"] += ", with the Monte Carlo (MC) error included"
+        who = Words.of(model, record.encoder.labels).who
         facts["Simulation"] = (
-            f"{users:,} users x {paths:,} paths, {total:.2g} in all; "
+            f"{users:,} {who} x {paths:,} paths, {total:.2g} in all; "
             f"bins of {width:.4g} s; seed {record.seed}"
         )
     if check := record.check:
@@ -95,11 +95,11 @@ def _cell(column: str, x: float) -> str:
 def link_scales(fit: Estimates) -> dict[str, str]:
     """The link of each parameter whose coefficients are not on its own scale."""
     predictor = fit.specified.predictor
-    links = {k: PARAMETERS[k].link for k in predictor.slices if not predictor.intercept_only(k)}
+    links = {k: fit.model.link(k) for k in predictor.slices if not predictor.intercept_only(k)}
     return {name: link for name, link in links.items() if link != "identity"}
 
 
-def fit_summary(fit: Estimates) -> str:
+def estimates_table(fit: Estimates) -> Table:
     columns, notes = fit.columns(), fit.notes
     body = [
         [term, *(_cell(key, column[j]) for key, column in columns.items())]
@@ -107,5 +107,4 @@ def fit_summary(fit: Estimates) -> str:
     ]
     if links := ", ".join(f"{name} ({link})" for name, link in link_scales(fit).items()):
         notes.append(f"Coefficients are on the link's scale for {links}.")
-    table = Table(["", *(_HEADINGS[key] for key in columns)], body, notes=notes)
-    return "\n".join([*fact_lines(fit), "", table.text()])
+    return Table(["", *(_HEADINGS[key] for key in columns)], body, notes=notes)

@@ -53,14 +53,16 @@ class Words(NamedTuple):
     upper: str
     lower: str
     rate: str
+    who: str
+    """What a row is, in the plural."""
 
     @classmethod
     def of(cls, model: Model, labels: tuple[Label, Label]) -> "Words":
         named, upper = fold(model.choice) in _CLICK, label_key(labels[1])
         if upper in _CLICK or (named and upper == "1"):
-            return cls("click", "no click", "click rate")
+            return cls("click", "no click", "click rate", "users")
         lower, upper = (f"{model.choice} = {label}" for label in labels)
-        return cls(upper, lower, f"rate of {upper}")
+        return cls(upper, lower, f"rate of {upper}", "users" if model.two_stage else "trials")
 
 
 def sentence_case(text: str) -> str:

@@ -4,6 +4,7 @@ from functools import cache
 
 import jinja2
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from ... import __version__
 from ...data_schema.spec.model import Model
@@ -23,7 +24,7 @@ from .trust import adequacy_text, contaminants_text, misses_table
 
 
 @cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     """Every text that it prints is escaped, and has its control characters spelt out."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -34,7 +35,13 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(seconds=seconds, sentence_case=sentence_case)
-    return environment.get_template("page.html.j2")
+    return environment
+
+
+def rendered(template: str, plots: dict[str, Figure], **content: object) -> str:
+    figures = {name: Markup(svg_panels(x, name)) for name, x in plots.items()}
+    page = _environment().get_template(f"{template}.html.j2")
+    return page.render(figures=figures, version=__version__, **content)
 
 
 def _estimates(fit: Estimates) -> Table:
@@ -61,13 +68,15 @@ def _row_counts(report: Findings) -> Table:
 def page_html(report: Findings) -> str:
     model, scores = report.model, report.evaluation
     advice = report.counterfactual and Advice(report.counterfactual)
-    return _template().render(
+    return rendered(
+        "page",
+        report.plots(),
+        conditions=report.conditions,
         report=report,
         trusted=advice.advises if advice else report.converged and not report.fits_poorly,
         advice=advice,
         simulated=SIMULATED,
         tables=advice and AdviceTables(advice),
-        figures={name: Markup(svg_panels(x, name)) for name, x in report.plots().items()},
         description=describe(model if isinstance(model, Model) else model.model),
         fit=None if isinstance(model, Model) else model,
         facts=[] if isinstance(model, Model) else fact_lines(model),
@@ -80,5 +89,4 @@ def page_html(report: Findings) -> str:
         scores=scores and prediction_table(scores),
         row_counts=_row_counts(report),
         max_curves=MAX_CURVES,
-        version=__version__,
     )

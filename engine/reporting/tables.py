@@ -1,6 +1,7 @@
 """A table of text, in each format that it is exported to. Every cell stays text in all of them."""
 
 import csv
+import html
 import io
 import re
 from abc import ABC, abstractmethod
@@ -24,6 +25,10 @@ _LATEX = {
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", printable(text))
+
+
+def _html(text: str) -> str:
+    return html.escape(printable(text))
 
 
 def _latex(text: str) -> str:
@@ -62,6 +67,23 @@ class Table:
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
         return "\n\n".join([table, *(f"Note: {_markdown(note)}" for note in self.notes)])
 
+    def html(self, above: Sequence[str] = ()) -> str:
+        """For a notebook, below these lines. MathJax is told to leave the text alone."""
+        sides = self._alignments("left", "right")
+
+        def row(tag: str, cells: list[str]) -> str:
+            pairs = zip(sides, cells, strict=True)
+            return "".join(f'<{tag} style="text-align:{side}">{x}</{tag}>' for side, x in pairs)
+
+        heading, *body = self._cells(_html)
+        rows = "".join(f"<tr>{row('td', cells)}</tr>" for cells in body)
+        parts = [f"<pre>{'<br>'.join(map(_html, above))}</pre>"] if above else []
+        parts.append(
+            f"<table><thead><tr>{row('th', heading)}</tr></thead><tbody>{rows}</tbody></table>"
+        )
+        parts += [f"<p><small>{_html(note)}</small></p>" for note in self.notes]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
     def csv(self) -> str:
         out = io.StringIO()
         cells = self._cells(lambda cell: spreadsheet_text(printable(cell)))
@@ -87,6 +109,9 @@ class Exhibit(ABC):
 
     def __repr__(self) -> str:
         return self.render()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
 
     def render(self, format: str = "text") -> str:
         """The table as text.

@@ -29,10 +29,18 @@ from .engine.api.replicate import replicate as replicate
 from .engine.api.report import Report as Report
 from .engine.api.report import report as report
 from .engine.api.results import Fit as Fit
-from .engine.api.results import load as load
+from .engine.api.inputs import load as load
+from .engine.api.conditions import Conditions as Conditions
+from .engine.api.conditions import conditions as conditions
+from .engine.api.counterfactual import GroupCounterfactuals as GroupCounterfactuals
+from .engine.api.plot import plot as plot
+from .engine.api.recover import Recovery as Recovery
+from .engine.api.recover import recover as recover
+from .engine.api.report import GroupReport as GroupReport
 from .engine.api.simulate import example_campaign as example_campaign
 from .engine.api.simulate import simulate as simulate
 from .engine.api.simulate import simulate_batches as simulate_batches
 from .engine.families.diffusion.start_values import lemma1 as lemma1
 
 __version__: str
+from .engine.api.example import example_simon as example_simon
