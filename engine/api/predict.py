@@ -176,7 +176,7 @@ def predict(
     model
         A fit, or a model with a value for every parameter.
     after
-        Predict for those who have not acted after this many seconds.
+        Predict for rows with no response after this many seconds.
     exposure
         Predict as if every row had this one, in seconds.
     **options

@@ -41,7 +41,7 @@ class Uses:
         data
             A path or a table, with the model's covariates.
         after
-            Predict for those who have not acted after this many seconds.
+            Predict for rows with no response after this many seconds.
         exposure
             Predict as if every row had this one, in seconds.
         **options

@@ -15,6 +15,7 @@ from ...data_schema.encoding.survey import model_expressions, needed_columns
 from ...data_schema.errors import DDMError, DeviceError
 from ...data_schema.fit_file import FitRecord
 from ...data_schema.io.sources import Source, open_source
+from ...data_schema.names import matches
 from ...data_schema.spec.model import Model
 from ..data.partition import partitioned
 from ..numerics.arithmetic import computing
@@ -46,6 +47,8 @@ def fit_groups(
     source: Source, model: Model, by: list[str], options: FitOptions
 ) -> tuple[pa.Table, list[FitRecord | str]]:
     """The groups' keys, and for each its fit or why it has none."""
+    if model.cluster and matches(model.cluster, by):  # Each group would be one cluster.
+        model = model.replace(cluster=None)
     job = partial(fit_alone, model, options.portable)
     progress.stage("Reading")
     # A misspelt column is one error now, and not one for each group.
