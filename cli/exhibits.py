@@ -34,6 +34,7 @@ def _show(
 _CONDITIONS = o.NOTATION | {
     "by": o.option(str, "Columns that make the conditions. Default: each parameter's own."),
     "at": o.option(list[str], "Values of a column: coh=0,0.5. It can be repeated."),
+    "person": o.option(str, "Of the groups' columns, those that tell people apart."),
     "alpha": o.QUESTION["alpha"],
 }
 _STUDY = {
@@ -56,8 +57,8 @@ def conditions(
 
     pairs = (each.partition("=") for each in options.pop("at", []))
     at = {name: list(map(o.number_or_text, values.split(","))) for name, _, values in pairs}
-    by = options.pop("by").split(",") if "by" in options else None
-    _show(lambda: conditions(fit, by, at=at, **options), [fit], style, out, as_json)
+    options |= {key: options[key].split(",") for key in ("by", "person") if key in options}
+    _show(lambda: conditions(fit, at=at, **options), [fit], style, out, as_json)
 
 
 @o.grouping(style=_FORMAT, options=_STUDY | o.DEVICE | o.SEED)

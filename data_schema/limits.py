@@ -8,5 +8,7 @@ MAX_FORMULA_LENGTH = 20_000  # characters in a formula, a term or a filter
 MAX_LISTED = 200  # exposures, or other numbers in one option
 MAX_NESTING = 100  # depth of an expression
 MAX_MODEL_FILE_LENGTH = 1_000_000  # characters
+FEW_LEVELS = 12
+"""A column with no more values than this makes conditions, with one for each value."""
 MAX_ARMS = 20
 """Ad lengths that are measured, each by its own rows."""

@@ -46,7 +46,7 @@ def test_a_lab_file(lab):
     model, text = init(lab.assign(richtig=lab["key_resp.corr"], slow=lab["key_resp.rt"] > 0.8))
     assert (model.choice, model.time, model.cluster) == ("key_resp.keys", "key_resp.rt", "VP")
     assert model.free == ("mu1", "bound", "ndt", "start")
-    assert model.mu1 == "~ corrAns * (difficulty + Duration)"
+    assert model.mu1 == "~ corrAns * (Duration + difficulty)"
     assert set(model.after_response) == {"richtig", "slow"}
     assert not any(word in text for word in ("click", "user", "exposure", "thisN"))
 
@@ -91,6 +91,51 @@ def test_a_raw_ad_log(random):
     assert model.mu0 == model.mu1 == "~ fill(volume, 0) + missing(volume)"
 
 
+def test_practice_and_other_screens_are_left_out_and_misses_are_kept(lab):
+    late = lab["key_resp.rt"] > 1.1
+    trials = lab.assign(task=np.where(lab["trials.thisN"] < 10, "Practice", "test"))
+    trials.loc[late, ["key_resp.keys", "key_resp.rt"]] = "None", np.nan
+    others = pd.DataFrame({"task": ["fixation", "test"] * 50, "VP": 1})
+    model, _ = init(frame := pd.concat([trials, others]))
+    assert model.deadline == pytest.approx(1.1, abs=0.005)
+    fit, tested = ddm.fit(frame, model, check=False), trials.task == "test"
+    assert (fit.nobs, fit.record.undecided) == (tested.sum(), (tested & late).sum())
+
+
+def test_go_no_go(lab):
+    go = lab["key_resp.keys"] == "f"
+    frame = lab[["VP", "corrAns"]].assign(response=np.where(go, "space", None))
+    model, _ = init(frame.assign(correct=lab["key_resp.corr"], rt=lab["key_resp.rt"].where(go)))
+    assert (model.choice, model.upper, model.mu1) == ("response", "space", "~ corrAns")
+    assert model.deadline >= lab["key_resp.rt"][go].max()
+
+
+def test_names_that_only_resemble_a_role(lab, random):
+    extra = {"subjective_value": random.integers(0, 99, N), "video": random.choice(["a", "b"], N)}
+    copy = {"correct_keyboard_response": lab["key_resp.corr"], "age": 20 + lab.VP}
+    model, _ = init(lab.assign(**extra, **copy))
+    assert (model.cluster, model.step) == ("VP", None)
+    assert model.after_response == ("correct_keyboard_response",)
+    assert "age" not in model.mu1
+
+
+def test_weights_and_times_that_include_the_ad(random):
+    length, click = random.choice([15, 30], N), random.random(N) < 0.3
+    log = {"clicked": click, "ad_length": length, "sample_weight": np.where(click, 1, 10)}
+    model, _ = init(log | {"seconds": length + random.gamma(2, 1, N)})
+    assert (model.weight, model.time) == ("sample_weight", "seconds - ad_length")
+
+
+def test_what_no_model_can_mend_is_said(lab):
+    assert "occur twice" in init([lab, lab[:300]])[1]
+    side = np.where((lab.corrAns == "f") == (lab.VP % 2 == 0), "left", "right")
+    assert (
+        "differs between people"
+        in init(lab[["VP", "key_resp.keys", "key_resp.rt"]].assign(side=side))[1]
+    )
+    assert init(lab)[1].splitlines()[1] == ""
+
+
 def test_questions(lab, random):
     frame = pd.DataFrame({'Said "so"': ["no", "yes", "no", "yes", "no"], "RT (ms)": [410.5] * 5})
     model, _ = init(frame)
@@ -108,7 +153,7 @@ def test_questions(lab, random):
     ("name", "mu1", "bound", "cluster"),
     [
         ("forstmann2008", "~ stimulus", "~ emphasis", "subject"),
-        ("med_dec", "~ classification * (group + difficulty)", "~ 1", "id"),
+        ("med_dec", "~ classification * difficulty", "~ 1", "id"),
         ("roitman_rts", "~ coh", "~ 1", None),
         ("speed_acc", "~ frequency", "~ condition", "id"),
         ("tavares2017_trials", "~ value_left + value_right", "~ 1", "subject"),

@@ -75,6 +75,14 @@ def test_a_fit_of_format_1_has_conditions():
     assert contrast["estimate"] == pytest.approx(old.params["mu1.g[T.b]"])
 
 
+def test_groups_of_format_1_open_and_predict():
+    folder = Path(__file__).parent / "reference"
+    fits = ddm.load(folder / "fits-format-1.json")
+    assert list(fits) == ["a", "b", "c"]
+    logs = ddm.log_likelihood(folder / "fit-format-1-lab.csv", fits)
+    assert np.nansum(logs) == pytest.approx(fits.llf)
+
+
 def test_contrasts_across_groups_are_t_tests(fits):
     estimates = fits.tidy().pivot(index=["age", "who"], columns="term", values="estimate")
     within = row(fits.conditions(), "mu1", "level = hard", "level = easy")
@@ -82,6 +90,24 @@ def test_contrasts_across_groups_are_t_tests(fits):
     between = row(fits.conditions("age"), "bound", "age = young", "age = old")
     welch = stats.ttest_ind(estimates.bound["young"], estimates.bound["old"], equal_var=False)
     assert (between["low"], between["high"]) == pytest.approx(tuple(welch.confidence_interval()))
+
+
+def test_fits_of_one_person_are_paired_once_that_is_said(data):
+    fits = ddm.fit(data, MODEL.replace(mu1="~ 1"), by=["who", "level"], check=False)
+    with pytest.raises(ddm.ModelError, match="--person who"):
+        fits.conditions("level")
+    drifts = fits.tidy().query("term == 'mu1'").pivot(index="who", columns="level").estimate
+    paired = row(fits.conditions("level", person="who"), "mu1", "level = hard", "level = easy")
+    assert paired["p"] == pytest.approx(stats.ttest_rel(drifts.hard, drifts.easy).pvalue)
+    assert row(fits.conditions(person="who"), "bound")["groups"] == PEOPLE
+
+
+def test_the_truth_is_recovered_in_the_coding_of_the_fit(data):
+    truth = ddm.Model(mu1={"Intercept": 1, "level[T.easy]": 0.5}, bound={"Intercept": 0.0})
+    study = ddm.recover(data[["level"]], truth, runs=1).tidy().set_index("term").truth
+    assert study.to_dict() == pytest.approx(
+        {"mu1.Intercept": 1.5, "mu1.level[T.hard]": -0.5, "bound": 1}
+    )
 
 
 def test_each_row_is_predicted_by_its_own_groups_fit(data, fits, tmp_path, caplog):
@@ -152,7 +178,7 @@ def test_responses_can_be_plotted_as_correct_or_not(data):
     pressed = np.where((side == "right") == data.correct, "right", "left")
     model = ddm.Model(choice="key", time="rt", upper="right", mu1="~ side", ndt="~ 1")
     frame = data.assign(side=side, key=pressed)
-    figure = ddm.fit(frame, model, check=False).plot(frame, by=["level", "age"], correct="side")
+    figure = ddm.fit(frame, model, check=False).plot(frame, by=["level", "age"])
     old = data.query("level == 'easy' and age == 'old'")
     assert (len(figure.axes), points(figure, "o")[0][0, 0]) == (
         2,

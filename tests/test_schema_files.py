@@ -82,16 +82,39 @@ def test_thousands_beside_hundreds(tmp_path, mark, delimiter):
     assert_clean(tmp_path / "a.csv", MODEL.replace(time_unit="ms"))
 
 
+def test_a_slow_persons_thousands_are_not_taken_for_decimals(tmp_path):
+    for name, times in (("a", FRAME.rt), ("b", FRAME.rt + 1)):
+        written = [f"{round(1000 * t):,}".replace(",", ".") for t in times]
+        FRAME.assign(rt=written).to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(ddm.DataError, match=r"b\.csv: .*decimals or of thousands"):
+        rows(tmp_path)
+
+
+def test_the_last_lines_of_a_sheet(tmp_path):
+    lines = "word,rt,resp\napple,0.5,1\npear,0.6,0\nplum,0.7,1\nfig,,\n"
+    (tmp_path / "a.csv").write_text(lines + "Mean,0.6,0.67\n")
+    assert rows(tmp_path / "a.csv").word.tolist() == ["apple", "pear", "plum", "fig"]
+    (tmp_path / "a.csv").write_text(lines.replace("fig,,", "fig,timeout\nlime,0.4,1"))
+    with pytest.raises(ddm.DataError, match="Line 5 should have 3 cells"):
+        rows(tmp_path / "a.csv")
+
+
+def test_a_level_that_only_rows_without_an_outcome_have():
+    fixations = pd.DataFrame({"who": ["+"] * 50})
+    model = ddm.Model(choice="resp", time="rt", mu1="~ who", ndt="~ 1")
+    assert ddm.fit(pd.concat([FRAME, fixations]), model, check=False).nobs == 200
+
+
 def test_seconds_with_three_decimals_and_a_code_are_not_thousands(tmp_path):
     (tmp_path / "a.csv").write_text("resp,rt\n1,1.250\n0,999\n1,2.125\n")
     assert rows(tmp_path / "a.csv").rt.tolist() == [1.25, 999, 2.125]
 
 
 def test_na_among_codes_is_a_region_and_elsewhere_is_announced(tmp_path, caplog):
-    (tmp_path / "a.csv").write_text("region,hand\nEU,left\nNA,NA\nAPAC,right\n,left\n")
+    (tmp_path / "a.csv").write_text("region,hand\nEU,left\nNA,NA\nAPAC,RIGHT\n,left\n")
     read = rows(tmp_path / "a.csv").fillna("?")
     assert read.region.tolist() == ["EU", "NA", "APAC", "?"]
-    assert read.hand.tolist() == ["left", "?", "right", "left"]
+    assert read.hand.tolist() == ["left", "?", "RIGHT", "left"]
     assert "NA is read as a missing value in 'hand'." in caplog.text
 
 
@@ -178,6 +201,7 @@ def layouts(draw):
         headed = draw(st.integers(0, 4)) > 0
         lines += [names] * headed
         plain &= names == first and (headed or block > 0) and len(notes) < 4
+        plain &= not (block and ["participant", "1"] in notes)
         plain &= not notes or (len(first) > 3 and not (padded and block))
         # A lone line of two cells that does not fit the table cannot be told from a note.
         for _ in range(draw(st.sampled_from([3, 4, 40, 1500]))):

@@ -10,7 +10,7 @@ from ..names import counted, matches
 from ..notices import notice
 from ..spec.model import Model
 
-_ABORTED = 0.5
+ABORTED = 0.5
 """A file with no outcomes is an aborted run, or notes, up to this share of the longest's rows."""
 
 
@@ -43,7 +43,7 @@ def without_aborted_runs(source: Source, choice: str, time: str) -> Source:
     longest = max((x.part.rows for x in source.members if has_trials(x.part)), default=0)
     kept = []
     for member in source.members:
-        if has_trials(part := member.part) or not 0 < part.rows <= _ABORTED * longest:
+        if has_trials(part := member.part) or not 0 < part.rows <= ABORTED * longest:
             kept.append(member)
         else:
             rows, lacking = counted(part.rows, "row"), f"neither {choice!r} nor {time!r}"

@@ -45,9 +45,14 @@ def named_as_condition(name: str) -> bool:
     return bool(_CONDITION.search(words_of(name)))
 
 
+def named_as_stimulus(name: str) -> bool:
+    """As a condition, but not by that word or as a cue."""
+    return named_as_condition(name) and not re.search(r"\b(cond|cue)", words_of(name))
+
+
 def named_as_accuracy(name: str) -> bool:
     """As `correct` and `Stim.ACC` are."""
-    return bool(re.search(r"\b(corr(ect)?|acc(uracy)?)$", words_of(name)))
+    return bool(re.search(r"\b(corr(ect)?|acc(uracy)?|richtig)$", words_of(name)))
 
 
 def named_as_length(name: str) -> bool:

@@ -223,13 +223,10 @@ class _CovariateSurvey:
         for key, spread in self.spreads.items():
             spread.add(arguments[key][keep], counts)
         for text, sample in self.samples.items():
-            ordered = np.sort(arguments[text][keep])
-            thinned = np.linspace(0, len(ordered) - 1, len(ordered) // _THINNING + 2).astype(int)
-            sample.append(
-                ordered
-                if self.usable + len(ordered) <= _GLANCE_ROWS
-                else ordered[thinned[: len(ordered)]]
-            )
+            values = np.sort(arguments[text][keep])
+            if self.usable + len(values) > _GLANCE_ROWS:
+                values = np.append(values[::_THINNING], values[-1:])
+            sample.append(values)
         self.usable += int(keep.sum())
         self.left_out.update(batch.left_out)
 

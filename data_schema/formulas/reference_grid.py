@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..io.columns import Column, is_number
-from ..limits import MAX_LEVELS
+from ..limits import FEW_LEVELS, MAX_LEVELS
 
-_FEW_VALUES = 12
 _DIGITS = 4
 
 
@@ -25,6 +24,6 @@ class Typical:
         if not len(numbers := np.sort(column.numbers[np.isfinite(column.numbers)])):
             return cls((), 0.0)
         values, median = np.unique(numbers), float(numbers[len(numbers) // 2])
-        if len(values) <= _FEW_VALUES:
+        if len(values) <= FEW_LEVELS:
             return cls(tuple(values.tolist()), median)
         return cls((), float(f"{median:.{_DIGITS}g}"))

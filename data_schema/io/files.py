@@ -18,7 +18,7 @@ from .parts import ArrowPart, ArrowStreamPart, ParquetPart, Part
 _TABLES = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
     **dict.fromkeys((".arrow", ".feather", ".ipc", ".arrows"), "arrow"),
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".iqdat"), "delimited"),
     **dict.fromkeys((".jsonl", ".ndjson"), "json"),
 }
 # In a folder, files with the further endings may be notes, fit files or copies of the data.
@@ -88,7 +88,8 @@ def _open(path: Path, table: str = "") -> Part:
             with path.open("rb") as file:  # Arrow's two formats go by the same suffixes
                 return (ArrowPart if file.read(6) == b"ARROW1" else ArrowStreamPart).open(path)
         case "delimited" | "json" as kind:
-            from .text import DelimitedPart, JsonPart
+            from .delimited import DelimitedPart
+            from .text import JsonPart
 
             return JsonPart.open(path) if kind == "json" else DelimitedPart.open(path)
         case "workbook":

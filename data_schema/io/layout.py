@@ -23,7 +23,7 @@ _TYPE_OR_UNIT = re.compile(
     r"(?i)[<(\[]?(int(eger)?\d*|float\d*|double|dbl|real|num(eric|ber)?|str(ing)?|text|cha?r"
     r"|character|factor|fct|bool(ean)?|logical|lgl|variable|expname|m?s|m?sec(onds)?|%|-+)[>)\]]?"
 )
-_DECIMAL = re.compile(r"-?\d+[.,]\d+")
+_SUMMARY = re.compile(r"(?i)(grand )?(mean|average|median|total|sum|sd|std|stdev|min|max):?")
 _JUDGED_ROWS = 30
 """The columns that hold numbers are told from this many rows."""
 _KEY_AND_VALUE = 2
@@ -79,18 +79,25 @@ class Layout:
     @classmethod
     def find(cls, lines: list[str], delimiters: Iterable[str] = DELIMITERS) -> "Layout":
         """From a file's first lines, by the delimiter that makes the best table of them."""
-        layouts = (cls._by(delimiter, lines) for delimiter in delimiters)
+        text = "".join(lines)
+        present = [x for x in delimiters if x in text or (x == SPACES and "\t" in text)]
+        layouts = (cls._by(delimiter, lines) for delimiter in present or ",")
         return max(layouts, key=lambda layout: layout._merits)
 
     @property
     def _merits(self) -> tuple[int, ...]:
         """From the one that counts most. Prose has spaces too, so other delimiters come first."""
-        wide, numeric = self.width > 1, len(self.numeric)
-        return wide and numeric > 0, wide, bool(self.header), self.delimiter != SPACES, numeric
+        has_columns, has_header = self.width > 1, bool(self.header)
+        has_numbers, is_spaced = has_columns and bool(self.numeric), self.delimiter == SPACES
+        return has_numbers, has_columns, has_header, not is_spaced, len(self.numeric)
 
     @classmethod
     def _by(cls, delimiter: str, lines: list[str]) -> "Layout":
-        """The table is as wide as the lines that hold most cells between them."""
+        """The table is as wide as the lines that hold most cells between them.
+
+        Of `Results`, `choice,rt`, `left,0.5` and `right,0.7`, the last three make a table of two
+        columns. The second holds numbers, so the line that has a word there is the header.
+        """
         rows = {number: cells for number, cells in split(lines, delimiter) if any(cells)}
         widths = Counter(map(len, rows.values()))
         width = max(reversed(widths), key=lambda each: each * widths[each], default=1)
@@ -120,9 +127,24 @@ class Layout:
             cells = ["", *cells]  # R gives its row names no name.
         if len(cells) < self.width or any(cells[self.width :]) or _holds_types(cells):
             return None
-        named = not self.numeric or any(_is_word(cells[place]) for place in self.numeric)
-        named &= not any(map(_DECIMAL.fullmatch, cells))
+        if self.numeric:
+            words, numbers = self._where_numbers_belong(cells)
+            named = words > min(numbers, 1)  # One word may be a stray in a row.
+        else:
+            named = not any(map(NUMBER_LIKE.fullmatch, cells))
         return cells[: self.width] if named else None
+
+    def _where_numbers_belong(self, cells: Cells) -> tuple[int, int]:
+        """How many words, and how many numbers, this line has in the columns of numbers."""
+        own = [
+            x for place, x in enumerate(cells) if place in self.numeric and x not in MISSING_NUMBER
+        ]
+        words = sum(map(_is_word, own))
+        return words, len(own) - words
+
+    def is_like_a_row(self, cells: Cells) -> bool:
+        words, numbers = self._where_numbers_belong(cells)
+        return numbers > 0 and not words
 
     def _likeliest(self, headers: dict[int, Cells]) -> int:
         """The line with most names and a row below it. In a table of words, the first full one."""
@@ -139,7 +161,11 @@ class Layout:
         cells = _pieces(cells)
         place, first = next(filter(lambda pair: pair[1], enumerate(cells)), (0, "-"))
         foreign = _is_word(first) and (place, _without_digits(first)) not in self.known
-        return foreign and len(set(_filled(cells)) & set(self.header)) < min(self.width, 2)
+        return foreign and not self.shares_names(cells)
+
+    def shares_names(self, cells: Cells) -> bool:
+        """With the header. A key in a footer can share one."""
+        return len(set(_filled(cells)) & set(self.header)) >= min(self.width, 2)
 
     def is_note(self, cells: Cells) -> bool:
         """Whether a line among the rows, or below them, is prose or a key with its value."""
@@ -149,29 +175,43 @@ class Layout:
 
     def _is_title(self, cells: Cells) -> bool:
         """A title can be longer than a note, unless it has numbers just where the rows do."""
-        like_a_row = all(_is_word(x) != (place in self.numeric) for place, x in enumerate(cells))
-        return self.is_note(cells) or (self._opens_with_a_label(cells) and not like_a_row)
+        is_row = self.is_like_a_row(cells) and len(cells) >= self.width - 1
+        return self.is_note(cells) or (self._opens_with_a_label(cells) and not is_row)
 
     def row_among_titles(self) -> Cells | None:
         """A line above the header that could be data. E-Prime puts numbers below its types."""
         titles = list(takewhile(lambda cells: not _holds_types(cells), map(list, self.above)))
         return next((cells for cells in titles if not self._is_title(cells)), _repeat(titles))
 
-    def row_among_notes(self, lines: list[Cells]) -> Cells | None:
-        """The same, among neighbouring lines below the header that do not fit the table."""
+    def row_among_notes(self, lines: list[Cells], at_the_end: bool) -> Cells | None:
+        """The same, among neighbouring lines below the header that do not fit the table.
+
+        Between the rows, keys with values are notes only below a heading.
+        """
         notes = [cells for cells in lines if not self.repeats_header(cells)]
+        if notes and not at_the_end and len(_filled(notes[0])) == _KEY_AND_VALUE:
+            return notes[0]
         return next((cells for cells in notes if not self.is_note(cells)), _repeat(notes))
 
     def footer(self, last_rows: list[Cells]) -> int:
-        """How many of the last rows are notes that a spreadsheet has padded to the table's width.
+        """How many of the last lines of the table's width are means, or notes that were padded."""
+        ends = list(takewhile(self._could_be_footer, reversed(last_rows)))
+        opens = (n for n, cells in enumerate(ends, 1) if self._opens_footer(cells, ends[: n - 1]))
+        return max(opens, default=0)
 
-        Such a footer opens with a cell that stands alone.
-        """
-        if self.width <= _KEY_AND_VALUE:
-            return 0
-        short = takewhile(lambda cells: len(_filled(cells)) <= _KEY_AND_VALUE, reversed(last_rows))
-        notes = takewhile(self.is_note, short)
-        return max((n for n, cells in enumerate(notes, 1) if len(_filled(cells)) == 1), default=0)
+    def _is_summary(self, cells: Cells) -> bool:
+        first = next(filter(None, cells), "")
+        return bool(_SUMMARY.fullmatch(first)) and self._opens_with_a_label(cells)
+
+    def _could_be_footer(self, cells: Cells) -> bool:
+        short = len(_filled(cells)) <= _KEY_AND_VALUE < self.width
+        return self._is_summary(cells) or (short and self.is_note(cells))
+
+    def _opens_footer(self, cells: Cells, below: list[Cells]) -> bool:
+        """One word alone may be the stimulus of a missed trial, unless keys and values follow."""
+        first, *others = _filled(cells)
+        heading = " " in first or any(len(_filled(x)) == _KEY_AND_VALUE for x in below)
+        return self._is_summary(cells) or (heading and not others)
 
 
 def _holds_numbers(column: Iterable[str]) -> bool:
@@ -181,9 +221,10 @@ def _holds_numbers(column: Iterable[str]) -> bool:
 
 def _known_words(rows: list[Cells]) -> frozenset[tuple[int, str]]:
     """A word that stands only once, in a line that could be a note, does not count."""
+    sure = [x for x in rows if len(_filled(x)) > _KEY_AND_VALUE and not _SUMMARY.fullmatch(x[0])]
     counts = Counter(
         (place, _without_digits(cell))
-        for cells in rows + [x for x in rows if len(_filled(x)) > _KEY_AND_VALUE]
+        for cells in rows + sure
         for place, cell in enumerate(cells)
         if _is_word(cell)
     )

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..names import listed, shown
+from ..names import listed, shown, words_of
 from .columns import MISSING, NUMBER
 
 Shapes = Counter[str]
@@ -22,7 +22,11 @@ NUMBER_LIKE = re.compile(r"(?i)[+-]?([\d.,]*\d[.,]?(e[+-]?\d+)?|inf|infinity)|tr
 _IDENTIFIER = re.compile(r"0\d+|[+-]?\d{19,}")
 """Digits that a number would not give back."""
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(\{0}\d{{3}})+(\{1}\d*)?"
-_REGION = re.compile(r"[A-Z]{2,5}")
+_PLACE = re.compile(r"\b(region|country|market|geo|continent|territory)\b")
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM", "US"}
+"""In a column with such a name, or with one of these, NA is North America or Namibia."""
+_CODE, _HUNDREDS = "999", "999"
+"""A value that is taken for a code, and the shape of all other whole numbers from 100 to 999."""
 MOST_SHAPES = 2_000
 """A column with more is text, whatever its later cells are."""
 _MANY_HUNDREDS = 10
@@ -36,6 +40,8 @@ class Notation(NamedTuple):
     decimal: str = "."
     doubt: str = ""
     """Why the column cannot be used."""
+    undecided: bool = False
+    """Whether its mark was taken for decimals only because nothing spoke against that."""
 
     def read(self, cells: pa.Array) -> pa.Array:
         cells = pc.if_else(pc.is_in(cells, pa.array(self.missing)), None, cells)
@@ -47,9 +53,9 @@ class Notation(NamedTuple):
 
 
 def shapes_of(cells: pa.Array) -> Shapes:
-    """A zero that opens a number stays. 999 itself is taken for a code, and has the shape 9."""
+    """A zero that opens a number stays. The code 999 counts as one digit."""
     values = pc.unique(cells).drop_null()
-    values = pc.if_else(pc.equal(values, "999"), "9", values)
+    values = pc.if_else(pc.equal(values, _CODE), "9", values)
     _, offsets, content = values.buffers()
     starts = np.frombuffer(offsets, np.int32, len(values) + 1)
     octets = np.append(np.frombuffer(content or b"", np.uint8, starts[-1]), np.uint8(0))
@@ -62,10 +68,15 @@ def shapes_of(cells: pa.Array) -> Shapes:
     return Counter(dict(zip(*(each.to_pylist() for each in counts.flatten()), strict=True)))
 
 
-def notations(columns: dict[str, Shapes], comma_is_usual: bool) -> dict[str, Notation]:
-    """Where a column alone cannot say what its mark means, the file's other columns do."""
+def notations(columns: dict[str, Shapes], decimal: str) -> dict[str, Notation]:
+    """Where a column alone cannot say what its mark means, the file's other columns do.
+
+    `decimal` is the mark that the format speaks for: a point in JSON, a comma with semicolons.
+    """
     marks = {name: _possible_marks(shapes) for name, shapes in columns.items()}
-    commas = comma_is_usual or any({x for _, x in each} == {","} for each in marks.values())
+    if decimal == ".":
+        marks = {name: [x for x in each if x[0] != "."] for name, each in marks.items()}
+    commas = decimal == "," or any({x for _, x in each} == {","} for each in marks.values())
     return {name: _notation(name, columns[name], marks[name], commas) for name in columns}
 
 
@@ -91,8 +102,9 @@ def _possible_marks(shapes: Shapes) -> list[tuple[str, str]]:
     def suits(shape: str, thousands: str, decimal: str) -> bool:
         if thousands and re.fullmatch(_GROUPED.format(thousands, decimal), shape):
             return True
-        other, too_long = "," if decimal == "." else ".", thousands and re.match(r"-?9999", shape)
-        return other not in shape and shape.count(decimal) <= 1 and not too_long
+        other = "," if decimal == "." else "."
+        ungrouped = thousands and re.match(r"-?\d{4}", shape)
+        return other not in shape and shape.count(decimal) <= 1 and not ungrouped
 
     marks = [("", "."), ("", ","), (",", "."), (".", ",")]
     marks = [each for each in marks if all(suits(shape, *each) for shape in numbers)]
@@ -100,25 +112,31 @@ def _possible_marks(shapes: Shapes) -> list[tuple[str, str]]:
 
 
 def _notation(name: str, shapes: Shapes, marks: list[tuple[str, str]], commas: bool) -> Notation:
-    """1.250 alone has two readings. Whole hundreds beside it speak for thousands."""
+    """1.250 and 2.125 have two readings. Beside 735, 812 and the like, they are thousands."""
     (thousands, decimal), doubt = marks[0] if marks else ("", "."), ""
-    if not thousands and (swapped := (decimal, "," if decimal == "." else ".")) in marks:
-        hundreds = shapes["999"] if shapes[f"9{decimal}999"] else 0
+    swapped = decimal, "," if decimal == "." else "."
+    if two_readings := not thousands and swapped in marks:
+        hundreds = shapes[_HUNDREDS] if shapes[f"9{decimal}999"] else 0
         if hundreds >= _MANY_HUNDREDS:
             thousands, decimal = swapped
         elif decimal == "," and not commas:
             decimal = "."  # So the column is text, and an error wherever a number is needed.
         elif hundreds or (decimal == "." and commas):
-            doubt = (
-                f"Column {shown(name)} has values in the form of {shown(f'1{decimal}250')}, whose "
-                "mark may be that of decimals or of thousands. Save the file without thousands "
-                "separators, and with one kind of decimal mark."
-            )
+            doubt = doubt_about(name, decimal)
     values = [shape for shape in shapes if shape not in MISSING]
     plain = [shape.replace(thousands, "").replace(decimal, ".") for shape in values]
-    regions = values and all(map(_REGION.fullmatch, values)) and _type(values) == pa.string()
-    missing = tuple(word for word in MISSING if not (regions and word == "NA"))
-    return Notation(_type(plain), missing, thousands, decimal, doubt)
+    kind = _type(plain)
+    places = kind == pa.string() and (_PLACE.search(words_of(name)) or _REGIONS & {*values})
+    missing = tuple(word for word in MISSING if not (places and word == "NA"))
+    return Notation(kind, missing, thousands, decimal, doubt, two_readings and not thousands)
+
+
+def doubt_about(name: str, mark: str) -> str:
+    return (
+        f"Column {shown(name)} has values in the form of {shown(f'1{mark}250')}, whose mark may be "
+        "that of decimals or of thousands. Save the data without thousands separators, and with "
+        "one kind of decimal mark."
+    )
 
 
 def _type(shapes: list[str]) -> pa.DataType:

@@ -27,6 +27,10 @@ class Part(ABC):
     def read(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
         """Tables of about `rows` rows that hold at least these columns, of which there is one."""
 
+    def doubts_beside(self, parts: Sequence["Part"]) -> dict[str, str]:
+        """With those that only the other parts of the data raise."""
+        return self.doubts
+
     def split(self, rows: int) -> list[Self]:
         """Parts of about `rows` rows or more."""
         return [self]

@@ -22,13 +22,13 @@ _NOTES = 0.1
 def open_workbook(path: Path, sheet: str) -> Part:
     from python_calamine import CalamineWorkbook
 
-    from .text import DelimitedPart
+    from .delimited import DelimitedPart
 
     with reading(path, "a workbook"), CalamineWorkbook.from_path(path) as book:
         read = partial(book.get_sheet_by_name, load_merged_cells=False)
         sheets = {name: read(name).to_python() for name in book.sheet_names}
     rows = _chosen(path, sheets, sheet)
-    return DelimitedPart.of_rows(path, (map(_as_typed, row) for row in rows))
+    return DelimitedPart.of_rows(path, (map(_as_typed, row) for row in rows), decimal=".")
 
 
 def open_stata(path: Path) -> Part:

@@ -219,7 +219,10 @@ def open_source(data: Any) -> Source:
     if not items or any(isinstance(item, dict) for item in items[1:]):
         raise DataError("A list of data holds one or more paths or tables.")
     members = [member for item in items for member in _members(item)]
-    _refuse_repeats([member.part for member in members])
+    _refuse_repeats(parts := [member.part for member in members])
+    members = [
+        replace(x, part=replace(x.part, doubts=x.part.doubts_beside(parts))) for x in members
+    ]
     schema = _common_schema(members)
     if matches(FILE, schema.names) or not all(member.part.path for member in members):
         return Source(tuple(members), schema)

@@ -1,21 +1,24 @@
-"""The first rows of the data, and what each column's name and values suggest."""
+"""A sample of the data, and what each column's name and values suggest."""
 
+import keyword
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from ..encoding.model_source import ABORTED
 from ..encoding.outcome_columns import named_as_condition
 from ..errors import DataError
 from ..io.columns import Column, Columns, as_number, is_number, is_text
 from ..io.dates import as_dates
 from ..io.sources import Source
+from ..limits import FEW_LEVELS
 from ..names import label_key, matches, words_of
 from ..rows import Floats, Ints
 
-FEW_LEVELS = 12
 _ROWS = 65_536
 _EPOCH = 1e9
 """A number this large is a moment, in seconds or finer since 1970."""
@@ -57,9 +60,9 @@ class Look:
     @cached_property
     def words(self) -> list[str]:
         """The levels that are no numbers."""
-        return (
-            [] if is_number(self.column.type) else [x for x in self.levels if as_number(x) is None]
-        )
+        if is_number(self.column.type):
+            return []
+        return [level for level in self.levels if as_number(level) is None]
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -70,16 +73,31 @@ class Look:
         """With NaN for a word."""
         if not self.is_numeric:
             return np.full(len(self.codes), np.nan)
-        return (
-            self.column.without(self.column.is_in(self.words)) if self.words else self.column
-        ).numbers
+        if not self.words:
+            return self.column.numbers
+        return self.column.without(self.column.is_in(self.words)).numbers
 
     @property
     def is_stimulus(self) -> bool:
         return named_as_condition(self.name)
-        if len(self.words) > min(_STRAY_WORDS, len(self.levels) - FEW_LEVELS):
-            return None
-        return self.column.without(self.column.is_in(self.words)).numbers
+
+    def named_just(self, pattern: str) -> bool:
+        return bool(re.fullmatch(pattern, words_of(self.name)))
+
+    @property
+    def spelt(self) -> str:
+        """Its name, as a formula or a filter has it."""
+        plain = self.name.isidentifier() and not keyword.iskeyword(self.name)
+        return self.name if plain else f"`{self.name}`"
+
+    def matching(self, pattern: str) -> list[str]:
+        """The labels that this pattern is found in, in any letter case, if there are few."""
+        labels = dict.fromkeys(self.column.labels if self.is_discrete else ())
+        return [label for label in labels if label and re.search(pattern, label_key(label))]
+
+    @property
+    def is_discrete(self) -> bool:
+        return len(self.levels) <= FEW_LEVELS
 
     @cached_property
     def moments(self) -> Floats:
@@ -94,19 +112,31 @@ class Look:
         return bool(np.isfinite(self.moments).any())
 
 
-def glance(source: Source, names: list[str] | None = None) -> list[Look]:
-    """By default, at all usable columns. A short file that lacks some may be an aborted run."""
+def cells_of(*codes: Ints) -> Ints:
+    """A number for each combination of codes."""
+    return np.asarray(np.ravel_multi_index([x + 1 for x in codes], [x.max() + 2 for x in codes]))
+
+
+def glance(source: Source, made: Sequence[str] = ()) -> list[Look]:
+    """At the usable columns, and at these, in the same rows each time and in their order."""
+    tests = (is_number, is_text, pa.types.is_timestamp, pa.types.is_date)
+    names = [x for x in source.sound_names if any(test(source.type(x)) for test in tests)]
+    names = list(dict.fromkeys([*names, *map(source.column, made)]))
+    table, _ = source.sample(names, _ROWS)
+    if not table.num_rows:
+        with source.named():
+            raise DataError("There are no rows.")
+    looks = [Look(Columns(table)[name]) for name in names]
+    return [x for x in looks if x.name in made or (x.name.isprintable() and "`" not in x.name)]
+
+
+def whole_runs(source: Source) -> Source:
+    """Without the short files that lack some columns, before it is known which ones matter."""
     longest = max((member.part for member in source.members), key=lambda part: part.rows)
     whole = tuple(
         member
         for member in source.members
-        if 2 * member.part.rows > longest.rows
+        if member.part.rows > ABORTED * longest.rows
         or all(matches(name, member.part.schema.names) for name in longest.schema.names)
     )
-    source = replace(source, members=whole)
-    tests = (is_number, is_text, pa.types.is_timestamp, pa.types.is_date)
-    names = names or [x for x in source.sound_names if any(test(source.type(x)) for test in tests)]
-    if (table := next(source.tables(names, _ROWS), None)) is None:
-        with source.named():
-            raise DataError("There are no rows.")
-    return [Look(Columns(table)[name]) for name in names]
+    return replace(source, members=whole)

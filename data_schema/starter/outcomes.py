@@ -6,30 +6,39 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..encoding.outcome_columns import named_as_accuracy
 from ..errors import DataError
-from ..io.columns import as_number, is_number
+from ..io.columns import as_number
+from ..limits import FEW_LEVELS
 from ..names import Label, label_key, listed, shown, words_of
-from ..rows import Floats, Mask
-from .glance import FEW_LEVELS, Look
+from ..rows import Mask
+from .glance import Look
 
 # Patterns of names, the likeliest first.
 _RESPONSE_TIME = r"rts?|(resp(onse)?|reaction|decision|click|action) ?time|latency"
-_OTHER_TIMES = (r"time|seconds|secs|ms", r"duration")
+_OTHER_TIMES = (r"time|seconds|secs|ms", r"duration", r"column \d+|\w*(zeit|tijd|temps|tiempo)")
 _NO_RESPONSE_TIME = r"length|exposure|video|isi|iti|soa|(ad|stim\w*|fix\w*|cue) (duration|time)"
-_CLICK = r"click(ed)?|action"
-_RESPONSE = r"choice|chosen|resp(onse)?|decision|answer|keys?|button"
-_ACCURACY = r"corr(ect)?|acc(uracy)?"
-_ACTED, _READY = r"action|acted|click(ed)?|close[d]?|resp\w*|rttime|key\w*", r"end(ed)?|skip\w*"
+CLICK = r"click(s|ed)?|action"
+_RESPONSE = r"choice|chosen|resp(onse)?|decision|keys?|button"
+_ACTED = r"action|acted|event|click(ed)?|close[d]?|resp\w*|rttime|key\w*"
+_READY = r"end(ed)?|complete[d]?|skip\w*"
 
-_UPPER = ("click", "clicked", "install", "yes", "y", "correct", "upper", "right", "accept", "word")
-_TIMEOUT = re.compile(r"time[d _-]*out|no[ _-]?resp(onse)?|none|miss(ed)?|too[ _-]?(slow|late)")
+_UPPER = (
+    *("click", "clicked", "install", "yes", "y", "correct", "upper", "right", "accept", "word"),
+    *("hit", "ja", "wahr", "richtig", "vrai"),
+)
+NO_RESPONSE = r"^(time[d _-]*out|no[ _-]?resp(onse)?|none|miss(ed)?|too[ _-]?(slow|late))$"
 _STRAY_SHARE = 0.05
 """A third value of the choice in more rows than this is a third alternative."""
-_MILLISECONDS, _NEARLY_ALL = 100, 0.9
+_MILLISECONDS = 100
+_NEARLY_ALL = 0.9
 _UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17}
 """The unit of a clock that counts from 1970 shows in its size."""
-_PILE = 0.02
-"""Timeouts whose times differ by less than this share were logged at the deadline."""
+_MIXED = 0.25
+"""In order of time, a choice changes about twice as often as its rarer value occurs. A flag that
+is made from the time changes less than this often."""
+PILE = 0.02
+"""Times that differ by less than this share were all logged at a deadline."""
 
 
 def _question(role: str, names: list[str]) -> DataError:
@@ -40,7 +49,7 @@ def _question(role: str, names: list[str]) -> DataError:
 
 def _only(role: str, found: list[Look], exact: str) -> Look | None:
     """The one candidate, or the one whose name says nothing else."""
-    plain = [look for look in found if re.fullmatch(exact, words_of(look.name))]
+    plain = [look for look in found if look.named_just(exact)]
     if len(found := plain[:1] or found) > 1:
         raise _question(role, [look.name for look in found])
     return found[0] if found else None
@@ -57,12 +66,19 @@ def find_time(looks: list[Look]) -> str:
         return found.name
     if difference := _difference([look for look in looks if look.is_clock]):
         return difference
-    varied = [x for x in times if len(x.levels) > min(FEW_LEVELS, len(x.codes) // 2)]
-    varied = [x for x in varied if not (x.named(_NO_RESPONSE_TIME) or _counts_up(x))]
-    for pattern in (*_OTHER_TIMES, r"\w+"):
-        if found := _only("time", [look for look in varied if look.named(pattern)], "time"):
+    others = [x for x in times if not (x.named(_NO_RESPONSE_TIME) or _counts_up(x))]
+    varied = [x for x in others if len(x.levels) > min(FEW_LEVELS, len(x.codes) // 2)]
+    tiers = [[x for x in varied if x.named(pattern)] for pattern in _OTHER_TIMES]
+    tiers += [[x for x in others if x.named(_OTHER_TIMES[0])], list(filter(has_fractions, varied))]
+    for tier in tiers:
+        if found := _only("time", tier, "time"):
             return found.name
     raise _question("time", [look.name for look in times or looks])
+
+
+def has_fractions(look: Look) -> bool:
+    """Whole numbers with many values may be those of people or of items."""
+    return bool((np.nan_to_num(look.numbers) % 1).any())
 
 
 def _is_timed(look: Look) -> bool:
@@ -71,18 +87,23 @@ def _is_timed(look: Look) -> bool:
 
 def _counts_up(look: Look) -> bool:
     """As a trial's number does, and a clock."""
-    return bool((rises := np.diff(look.numbers) >= 0).sum() > _NEARLY_ALL * len(rises))
+    rises = np.diff(look.numbers) > 0
+    return bool(rises.sum() > _NEARLY_ALL * len(rises))
 
 
-def _difference(moments: list[Look]) -> str | None:
+def _difference(clocks: list[Look]) -> str | None:
     """From the last moment before which nobody could act, to the action."""
-    acted = [look for look in moments if look.named(_ACTED)]
+    acted = [look for look in clocks if look.named(_ACTED)]
+    if len(acted) > 1 and np.sum([np.isfinite(x.moments) for x in acted], axis=0).max() == 1:
+        raise DataError(
+            f"Each action has its time in a column of its own: {listed(x.name for x in acted)}. "
+            "Merge those into one column, since a row has one time."
+        )
     if not (later := _only("time", acted, _ACTED)):
         return None
-    gaps = {x: later.moments - x.moments for x in moments if x is not later}
-    before = [
-        x for x, gap in gaps.items() if (gap > 0).sum() > np.isfinite(later.moments).sum() / 2
-    ]
+    gaps = {x: later.moments - x.moments for x in clocks if x is not later}
+    half = np.isfinite(later.moments).sum() / 2
+    before = [look for look, gap in gaps.items() if (gap > 0).sum() > half]
     before = [look for look in before if look.named(_READY)] or before
     earlier = min(before, key=lambda look: np.nanmedian(gaps[look]), default=None)
     return f"{later.name} - {earlier.name}" if earlier else None
@@ -100,37 +121,40 @@ def time_unit(time: Look, ends: list[Look]) -> str | None:
 
 def find_choice(looks: list[Look], time: Look) -> str:
     """A response is used as it is where a column says which one was right. Else accuracy is."""
-    timed = time.numbers > 0
-    answers = {x: _answers(x, timed) for x in looks if 2 <= len(x.levels) <= FEW_LEVELS}
-    found = [x for x in answers if len(answers[x]) >= 2 and not x.is_stimulus]
-    accuracies = [look for look in found if look.named(_ACCURACY)]
+    few = [x for x in looks if x.levels and x.is_discrete and not x.is_stimulus]
+    answers = {look: _answers(look, time) for look in few}
+    found = [look for look in few if len(answers[look]) >= 2]
+    accuracies = [look for look in found if named_as_accuracy(look.name)]
     responses = [x for x in found if x.named(_RESPONSE) and x not in accuracies]
     coded = [x for x in responses if len(answers[x]) == 2 and stimulus_of(x, looks)]
-    clicks = [look for look in found if look.named(_CLICK) and not _tells_time(look, time)]
+    clicks = [look for look in found if look.named(CLICK) and not _tells_time(look, time)]
+    # In a go/no-go task, only one response has a time.
+    withheld = np.mean(~(time.numbers > 0)) > _STRAY_SHARE and not responses
+    single = [
+        x for x in few if withheld and len(answers[x]) == 1 and x.named(f"{CLICK}|{_RESPONSE}")
+    ]
     rest = [look for look in found if len(answers[look]) == 2]
-    for tier in (clicks, coded, accuracies, responses, rest):
+    for tier in (clicks, coded, single, accuracies, responses, rest):
         # Of Stim.ACC and Probe.ACC, the first goes with Stim.RT.
         same = [x for x in tier if words_of(x.name).split()[:1] == words_of(time.name).split()[:1]]
-        if look := _only("choice", same or tier, f"{_CLICK}|{_RESPONSE}|{_ACCURACY}"):
+        if look := _only("choice", same or tier, f"{CLICK}|{_RESPONSE}|correct|acc(uracy)?"):
             return look.name
     raise _question("choice", [look.name for look in found or looks])
 
 
 def _tells_time(choice: Look, time: Look) -> bool:
     """Whether the two values part the times almost cleanly, as a flag for a long view does."""
-    order = np.argsort(np.nan_to_num(time.numbers))
-    codes = choice.codes[order]
+    codes = choice.codes[np.argsort(np.nan_to_num(time.numbers))]
     rarer = min((codes == 0).mean(), (codes == 1).mean())
-    return len(choice.levels) == 2 and bool(np.mean(codes[1:] != codes[:-1]) < rarer / 4)
+    return len(choice.levels) == 2 and bool(np.mean(codes[1:] != codes[:-1]) < _MIXED * rarer)
 
 
 def stimulus_of(choice: Look, looks: list[Look]) -> Look | None:
     """The column that says which response was right, in the responses' own words."""
     for look in looks:
-        alike = (
-            look is not choice and len(look.levels) == 2 and set(look.levels) <= set(choice.levels)
-        )
-        if alike and (look.is_stimulus or (look.words and not look.named(_RESPONSE))):
+        alike = len(look.levels) == 2 and set(look.levels) <= set(choice.levels)
+        is_given = look.is_stimulus or (look.words and not look.named(_RESPONSE))
+        if alike and is_given and look is not choice:
             return look
     return None
 
@@ -144,21 +168,28 @@ def _tally(choice: Look, rows: Mask) -> dict[str, int]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _answers(choice: Look, timed: Mask) -> list[str]:
-    """The labels that are neither a timeout's nor a stray one's. The commonest two always count."""
-    tally = {k: n for k, n in _tally(choice, timed).items() if not _TIMEOUT.fullmatch(label_key(k))}
-    least = _STRAY_SHARE * sum(tally.values())
-    return [label for j, label in enumerate(tally) if j < 2 or tally[label] > least]
+def _answers(choice: Look, time: Look) -> list[str]:
+    """The labels that have times, but for those of timeouts and for strays beyond the first two."""
+    timed = time.numbers > 0
+    tally = {
+        k: n for k, n in _tally(choice, timed).items() if not re.match(NO_RESPONSE, label_key(k))
+    }
+
+    def is_third(label: str) -> bool:
+        times = time.numbers[timed & (choice.codes == choice.levels.index(label_key(label)))]
+        piled = np.ptp(times) < PILE * times.min()
+        return tally[label] > _STRAY_SHARE * sum(tally.values()) and not piled
+
+    return [label for place, label in enumerate(tally) if place < 2 or is_third(label)]
 
 
 def labels(choice: Look, time: Look, given: dict[str, Any]) -> dict[str, Label]:
     """upper and lower, unless the values speak for themselves."""
-    timed = time.numbers > 0
     named = {role: given[role] for role in ("upper", "lower") if role in given}
-    held = set(map(label_key, _tally(choice, timed)))
+    held = set(map(label_key, _tally(choice, time.numbers > 0)))
     if not named and any(held <= {"1", lower} for lower in ("0", "-1")):
         return {}
-    answers = _answers(choice, timed)
+    answers = _answers(choice, time)
     if len(answers) > 2 and len(named) < 2:
         raise DataError(
             f"Which two choices should be modelled? Column {shown(choice.name)} holds "
@@ -167,19 +198,8 @@ def labels(choice: Look, time: Look, given: dict[str, Any]) -> dict[str, Label]:
     others = [x for x in answers if label_key(x) not in map(label_key, named.values())]
     others.sort(key=lambda x: (label_key(x) not in _UPPER, -(as_number(x) or 0), label_key(x)))
     roles = [role for role in ("upper", "lower") if role not in named]
-    return named | {
-        role: int(label) if re.fullmatch("-?[0-9]{1,18}", label) else label
-        for role, label in zip(roles, others, strict=False)
-    }
+    return named | {role: as_label(label) for role, label in zip(roles, others, strict=False)}
 
 
-def timeouts(choice: Look, time: Look, seconds: Floats) -> dict[str, Any]:
-    """The deadline, where rows that are marked as timeouts show it. Otherwise they are left out."""
-    marks = [x for x in choice.levels if _TIMEOUT.fullmatch(x)]
-    waited = seconds[choice.column.is_in(marks) & (seconds > 0)]
-    if len(waited) and np.ptp(np.quantile(waited, [0.1, 0.9])) < _PILE * np.median(waited):
-        return {"deadline": float(f"{np.median(waited):.2g}"), "timeout": marks}
-    stray = [word for word in time.words if word != "none"]
-    if stray and not is_number(time.column.type):
-        return {"where": f"`{time.name}` not in {stray!r}"}
-    return {}
+def as_label(text: str) -> Label:
+    return int(text) if re.fullmatch("-?[0-9]{1,18}", text) else text

@@ -9,16 +9,23 @@ import numpy as np
 from ..encoding.encoder import Encoder
 from ..encoding.model_source import source_for, time_ends, with_time
 from ..encoding.outcome import in_seconds
+from ..errors import DataError
 from ..io.sources import FILE, Source
+from ..names import shown
+from ..notices import notice
 from ..spec.builtin import BUILTIN
 from ..spec.model import SECTIONS, Model
 from ..spec.parameters import CONTAMINANT_DEFAULTS, PARAMETERS
 from . import outcomes
-from .covariates import OtherColumns
-from .glance import Look, glance
+from .cautions import cautions, includes_the_ad
+from .covariates import Covariates
+from .formulas import Formulas
+from .glance import glance, whole_runs
+from .roles import Roles
+from .trials import Trials
 
-_LEAST_FILES = 5
-"""With so many files of lab data and no column of people, each file is taken for one person."""
+_LEAST_PEOPLE = 5
+"""Errors that are clustered on fewer people are too rough to use."""
 _MOST_OFFERED = 12
 _KEYS: dict[str, tuple[object, str]] = {
     "choice": ("response", "the column of choices"),
@@ -50,103 +57,112 @@ _OF_ADS_ONLY = ("exposure", "mu0", "gamma0", "sigma0")
 def template(source: Source, **data_overrides: Any) -> str:
     """A model file that runs on this data. Keywords are keys of [data], and replace guesses."""
     given = Model(**data_overrides).to_dict().get("data", {})
-    looks = glance(source)
     with np.errstate(all="ignore"):  # Columns may hold infinities.
-        keys, columns = _outcomes(source, looks, given)
-        keys |= _clusters(source, columns) | _process(columns)
-    if columns.after_response:
-        keys["after_response"] = [look.name for look in columns.after_response]
-    model = Model(**keys)
-    Encoder.learn(source_for(source, model), model)
-    return "\n".join(_lines(keys, given, columns))
+        keys, trials = _outcomes(whole_runs(source), given)
+        if includes_the_ad(trials, roles := Roles(trials)):
+            keys, trials = _outcomes(whole_runs(source), given | _from_the_ads_end(keys, roles))
+        formulas = Formulas(covariates := Covariates(trials, roles := Roles(trials)))
+        keys |= _process(formulas) | _columns(source, covariates)
+        keys |= trials.keys(keys.get("step"))
+        remarks = list(cautions(covariates))
+    Encoder.learn(source_for(source, model := Model(**keys)), model)
+    for remark in remarks:
+        notice(remark)
+    return "\n".join(_lines(keys, given, formulas, remarks))
 
 
-def _look_at(source: Source, name: str, looks: list[Look]) -> Look:
-    """A column that the glance left out is read now, so that its fault is named."""
-    real = source.column(name)
-    known = next((look for look in looks if look.name == real), None)
-    return known or glance(source, [real])[0]
-
-
-def _outcomes(
-    source: Source, looks: list[Look], given: dict[str, Any]
-) -> tuple[dict[str, Any], OtherColumns]:
-    """The keys that say how to read the choice and the time, and the remaining columns."""
+def _outcomes(source: Source, given: dict[str, Any]) -> tuple[dict[str, Any], Trials]:
+    """The keys that say how to read the choice and the time, and the rows as those read them."""
     named = [source.column(given["choice"])] if "choice" in given else []
+    looks = glance(source, named)
     with source.named():
         name = given.get("time") or outcomes.find_time([x for x in looks if x.name not in named])
     ends = [] if name in source.names else time_ends(name, source.names)
-    time = _look_at(with_time(source, name), name, looks)
-    others = [look for look in looks if look.name not in (time.name, *ends)]
+    name = (source := with_time(source, name)).column(name)
+    by_name = {look.name: look for look in looks}
+    time = by_name.get(name) or glance(source, [name])[-1]
+    others = [look for look in looks if look.name not in (name, *ends[:1])]
     with source.named():
         if not time.is_numeric:
             _ = time.column.numbers  # This names the text that it holds.
-        name = named[0] if named else outcomes.find_choice(others, time)
-    choice = _look_at(source, name, looks)
-    unit = given.get("time_unit") or outcomes.time_unit(time, [x for x in looks if x.name in ends])
+        choice = by_name[named[0] if named else outcomes.find_choice(others, time)]
+        keys: dict[str, Any] = outcomes.labels(choice, time, given)
+    if unit := given.get("time_unit") or outcomes.time_unit(time, [by_name[x] for x in ends]):
+        keys["time_unit"] = unit
     seconds = in_seconds(Model(time_unit=unit), time.column.without(time.column.is_in(time.words)))
-    with source.named():
-        labels = outcomes.labels(choice, time, given)
-    keys = {"choice": choice.name, "time": time.name, **labels} | (
-        {"time_unit": unit} if unit else {}
-    )
-    upper = choice.column.is_in([labels.get("upper", 1)])
-    lower = choice.column.is_in([labels["lower"]] if "lower" in labels else [0, -1])
-    others = [look for look in others if look.name != choice.name]
-    columns = OtherColumns(
-        others, choice, seconds, upper, np.asarray((upper | lower) & (seconds > 0))
-    )
-    return keys | outcomes.timeouts(choice, time, seconds), columns
+    upper = choice.column.is_in([keys.get("upper", 1)])
+    lower = choice.column.is_in([keys["lower"]] if "lower" in keys else [0, -1])
+    others.remove(choice)
+    trials = Trials(others, choice, time, seconds, upper, lower & ~upper)
+    return keys | {"choice": choice.name, "time": time.name}, trials
 
 
-def _clusters(source: Source, columns: OtherColumns) -> dict[str, str]:
-    if columns.person and columns.has_enough_people:
-        return {"cluster": columns.person.name}
-    each_a_person = not (columns.person or columns.is_ad_log) and len(source.paths) >= _LEAST_FILES
-    return {"cluster": FILE} if each_a_person and FILE in source.made else {}
+def _from_the_ads_end(keys: dict[str, Any], roles: Roles) -> dict[str, str]:
+    assert roles.length is not None
+    if "time_unit" in keys or " - " in keys["time"]:
+        raise DataError(
+            f"The times, {shown(keys['time'])}, include the ad: each exceeds its "
+            f"{shown(roles.length.name)}. Add a column that counts from the ad's end."
+        )
+    return {"time": f"{keys['time']} - {roles.length.name}"}
 
 
-def _process(columns: OtherColumns) -> dict[str, Any]:
+def _columns(source: Source, covariates: Covariates) -> dict[str, Any]:
+    """Where a lab's files name no person, each file is taken for one."""
+    roles = covariates.roles
+    keys: dict[str, Any] = {
+        k: x.name for k, x in (("weight", roles.weight), ("count", roles.count)) if x
+    }
+    if roles.person and len(roles.person.levels) >= _LEAST_PEOPLE:
+        keys["cluster"] = roles.person.name
+    elif not (roles.person or roles.is_ad_log) and len(source.paths) >= _LEAST_PEOPLE:
+        keys |= {"cluster": FILE} if FILE in source.made else {}
+    if covariates.after_response:
+        keys["after_response"] = [look.name for look in covariates.after_response]
+    return keys
+
+
+def _process(formulas: Formulas) -> dict[str, Any]:
     """For an ad, the paper's model, with a first stage if its length is known. Else the classic."""
-    drift = columns.formula(columns.conditions)
-    if columns.is_ad_log:
-        paper = BUILTIN["leaky"].to_dict()
-        keys = paper["process"] | paper["parameters"] | {"mu1": drift, "bound": "~ 1"}
-        stage = columns.length and {"exposure": columns.length.name, "mu0": drift, "gamma0": "~ 1"}
-        return keys | (stage or {})
-    bound = columns.formula([columns.instruction] if columns.instruction else [])
-    lean = {"start": "~ 1"} if columns.stimulus else {}
-    return {"mu1": drift, "bound": bound, "ndt": "~ 1"} | lean
+    roles = formulas.covariates.roles
+    keys = {
+        "mu1": formulas.formula(formulas.of_drift),
+        "bound": formulas.formula(formulas.of_bound),
+    }
+    if not roles.is_ad_log:
+        return keys | {"ndt": "~ 1"} | ({"start": "~ 1"} if formulas.covariates.stimulus else {})
+    if roles.length:
+        keys |= {"exposure": roles.length.name, "mu0": keys["mu1"], "gamma0": "~ 1"}
+    paper = BUILTIN["leaky"].to_dict()
+    return paper["process"] | paper["parameters"] | keys
 
 
 def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _lines(keys: dict[str, Any], given: dict[str, Any], columns: OtherColumns) -> Iterable[str]:
-    kind = "an ad log" if columns.is_ad_log else "trials of an experiment"
+def _lines(
+    keys: dict[str, Any], given: dict[str, Any], formulas: Formulas, remarks: list[str]
+) -> Iterable[str]:
+    roles = formulas.covariates.roles
+    kind = "an ad log" if roles.is_ad_log else "trials of an experiment"
     yield f"# A first model for {kind}. Check the guesses, and remove a # to use a line."
+    yield from (f"# {remark}" for remark in remarks)
     for section, names in SECTIONS.items():
         yield f"\n[{section}]"
         if section == "parameters":
             yield '# A formula such as "~ 1" or "~ a + b" is estimated. A number is fixed.'
         for key in names:
-            irrelevant = key in _OF_ADS_ONLY and not columns.is_ad_log
+            irrelevant = key in _OF_ADS_ONLY and not roles.is_ad_log
             if key in _KEYS and key not in CONTAMINANT_DEFAULTS and not irrelevant:
                 example, comment = _KEYS[key]
                 line = f"{'' if key in keys else '# '}{key} = {_toml(keys.get(key, example))}"
                 guessed = key in keys and key not in given and section != "parameters"
                 yield f"{line:<32}  # {'guessed: ' * guessed}{comment}"
-    yield from _advice(columns)
-    yield ""
-
-
-def _advice(columns: OtherColumns) -> Iterable[str]:
-    used = [*columns.conditions, columns.instruction]
-    if unused := [x for x in columns.before_response if x not in used][:_MOST_OFFERED]:
+    if unused := formulas.unused[:_MOST_OFFERED]:
         yield "\n# If they are known before the response, a formula can also use:"
-        yield f"# {_toml(columns.formula(unused)[2:])[1:-1]}"
-    if columns.person and not columns.is_ad_log:
-        yield f"\n# To fit each person alone, add --by {_toml(','.join(columns.person_keys))}."
-    if columns.is_ad_log and not columns.length:
-        yield "\n# The data does not say how long the ad could not be skipped. Set exposure."
+        yield f"# {' + '.join(map(formulas.term, unused))}"
+    if roles.person and not roles.is_ad_log:
+        by = ",".join(look.name for look in roles.person_keys)
+        yield f"\n# To fit each person alone, add --by {_toml(by)}."
+    yield ""

@@ -11,9 +11,9 @@ from ...data_schema.fit_file import Adequacy
 from ...data_schema.io.columns import Column, is_number, is_text
 from ...data_schema.io.dates import as_dates
 from ...data_schema.io.sources import Source
+from ...data_schema.limits import FEW_LEVELS
 from ...data_schema.names import matches, words_of
 from ...data_schema.rows import Floats
-from ..estimation.cells import FEW_LEVELS
 from ..numerics.arrays import every_nth, standardised
 from .conditions import Traits
 

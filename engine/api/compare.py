@@ -26,6 +26,8 @@ from .inputs import fits_in, load
 from .results import Fit
 
 _RECORDED = ("converged", "n", "log_likelihood", "estimates", "contaminants", "adequacy")
+_TIE = 1e-3
+"""Where criteria differ by less than this, no fit is the best."""
 Fitted = Fit | GroupFits
 FitLike = Fitted | str | os.PathLike[str]
 
@@ -77,8 +79,9 @@ class Comparison(Exhibit):
         fits = list(self.fits.values())
         if len(fits) < 2 or not all(_same_groups(fit, fits[0]) and fit.aic for fit in fits):
             return []
-        best = np.argmin([[getattr(x, criterion) for x in fits_in(fit)] for fit in fits], axis=0)
-        return list(map(str, np.bincount(best, minlength=len(fits))))
+        values = np.array([[getattr(x, criterion) for x in fits_in(fit)] for fit in fits])
+        best = values < values.min(0) + _TIE
+        return list(map(str, best[:, best.sum(0) == 1].sum(1)))
 
     def _estimates(self, exact: bool) -> list[list[str]]:
         """A parameter without covariates is not its intercept, which is on the link's scale."""

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import re
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ...data_schema.checks import require_whole
 from ...data_schema.errors import ModelError
 from ...data_schema.fit_file import FitRecord
-from ...data_schema.formulas.formula import INTERCEPT
-from ...data_schema.io.output import Record, json_number
+from ...data_schema.io.output import Record
+from ...data_schema.names import listed
 from ...data_schema.spec.model import Model
 from ..estimation.groups import fit_alone
 from ..estimation.options import FitOptions
+from ..estimation.recovery import beside_truth, freed, summary
 from ..likelihood.options import MAX_SEED
-from ..numerics.arithmetic import arithmetic
 from ..reporting.formatting import number
 from ..reporting.tables import Exhibit, Table
 from ..runtime import progress
@@ -27,7 +25,7 @@ from ..runtime.device import Device
 from ..runtime.options import DeviceOptions
 from ..runtime.processes import Local
 from .group_fits import GroupFits
-from .inputs import AnyModel, ModelLike, Opened, as_model, fits_in, open_any, route
+from .inputs import AnyModel, ModelLike, Opened, as_model, open_any, route
 from .results import Fit
 from .signatures import takes
 from .simulate import simulate
@@ -38,8 +36,6 @@ if TYPE_CHECKING:
 
 _FITS, _MOST_RUNS = 100, 100_000
 """By default, about so many fits are made in all."""
-_SCALES = ("sigma1", "sigma0")
-"""These set the unit of the evidence, so they stay fixed."""
 _HEADINGS = {
     "truth": "truth", "bias": "bias", "rmse": "RMSE", "se": "mean std. err.",
     "coverage": "coverage", "correlation": "correlation",
@@ -65,9 +61,7 @@ class Recovery(Exhibit):
     def rows(self) -> list[Record]:
         """A summary of each term."""
         terms = dict.fromkeys(each["term"] for each in self.estimates)
-        return [
-            {"term": x} | _summary([e for e in self.estimates if e["term"] == x]) for x in terms
-        ]
+        return [{"term": x} | summary([e for e in self.estimates if e["term"] == x]) for x in terms]
 
     def tidy(self) -> pd.DataFrame:
         """`rows`, for pandas."""
@@ -85,37 +79,6 @@ class Recovery(Exhibit):
 
     def to_dict(self) -> Record:
         return {name: getattr(self, name) for name in ("runs", "rows", "estimates", "notes")}
-
-
-def _summary(estimates: list[Record]) -> Record:
-    """An estimate that has no interval does not cover the truth."""
-    names = ("truth", "estimate", "se", "low", "high")
-    truth, value, se, low, high = (np.array([x[name] for x in estimates], float) for name in names)
-    with arithmetic():
-        figures = {
-            "truth": truth.mean(),
-            "bias": (value - truth).mean(),
-            "rmse": np.sqrt(((value - truth) ** 2).mean()),
-            "se": np.nansum(se) / np.isfinite(se).sum(),
-            "coverage": ((low <= truth) & (truth <= high)).mean(),
-            "correlation": np.corrcoef(truth, value)[0, 1] if np.ptp(truth) else np.nan,
-        }
-    return {name: json_number(x) for name, x in figures.items()}
-
-
-def _freed(model: Model) -> tuple[Model, dict[str, float]]:
-    """The model that estimates what this one gives, and the given values by their names."""
-    formulas, truth = dict[str, str](), dict[str, float]()
-    for name, given in model.to_dict().get("parameters", {}).items():
-        if isinstance(given, dict):
-            terms = dict.fromkeys(re.sub(r"\[[^\]]*\](?=:|$)", "", term) for term in given)
-            formulas[name] = "~ " + " + ".join(
-                [str(int(INTERCEPT in terms)), *(x for x in terms if x != INTERCEPT)]
-            )
-            truth |= {f"{name}.{term}": x for term, x in given.items()}
-        elif name not in _SCALES and (given or name == "mu1"):
-            formulas[name], truth[name] = "~ 1", given
-    return model.replace(**formulas), truth
 
 
 def _samples(
@@ -175,14 +138,14 @@ def recover(
     require_whole("seed", seed, 0, MAX_SEED - _MOST_RUNS)
     if data is None and rows is None:
         raise ModelError("Give the data whose design is to be simulated, or a number of rows.")
-    source = None if data is None else route(data, truth)[0]
-    known = [
-        (fit.model, {k: x.value for k, x in fit.record.estimates.items()}) for fit in fits_in(truth)
+    opened, routing = route(data, truth)
+    source, known = None if data is None else opened, routing.models
+    models = [
+        as_model(fitted) if fitted else x.model if x.model.free else freed(x.model) for x in known
     ]
-    known = known or [_freed(as_model(truth))]
-    runs, other = runs or -(-_FITS // len(known)), fitted and as_model(fitted)
+    runs = runs or math.ceil(_FITS / len(known))
     samples = (x for run in range(runs) for x in _samples(source, truth, rows, seed + run))
-    jobs = ((place, other or known[place][0], table) for place, table in samples)
+    jobs = ((place, models[place], table) for place, table in samples)
     results: dict[int, tuple[int, dict[str, Any] | str]] = {}
 
     def done(number: int, result: tuple[int, dict[str, Any] | str]) -> None:
@@ -191,30 +154,19 @@ def recover(
 
     progress.stage(f"Fitting {runs * len(known):,} simulated data sets")
     Local(device).run(_refit, enumerate(jobs), runs * len(known), done)
-    estimates, failures = list[Record](), Counter[str]()
+    estimates, failures, unknown = list[Record](), Counter[str](), dict[str, None]()
     for place, saved in map(results.__getitem__, sorted(results)):
         if isinstance(saved, str) or not (fit := Fit(FitRecord.from_dict(saved))).converged:
             failures[saved if isinstance(saved, str) else "It did not converge."] += 1
         else:
-            estimates += _beside_truth(fit, known[place][1])
-    return Recovery(runs, estimates, _notes(len(results), failures, bool(estimates)))
-
-
-def _beside_truth(fit: Fit, truth: dict[str, float]) -> list[Record]:
-    columns = fit.columns()
-    figures = {
-        name: list(map(json_number, columns[name])) for name in ("estimate", "se", "low", "high")
-    }
-    return [
-        {"term": term, "truth": truth[term]} | {name: x[j] for name, x in figures.items()}
-        for j, term in enumerate(columns["term"])
-        if term in truth
-    ]
-
-
-def _notes(fits: int, failures: Counter[str], any_estimate: bool) -> list[str]:
+            estimates += (own := beside_truth(fit, known[place]))
+            unknown |= dict.fromkeys(fit.record.estimates.keys() - {x["term"] for x in own})
     commonest = "".join(f" Most often: {reason}" for reason, _ in failures.most_common(1))
-    if not any_estimate:
+    if not estimates:
         raise ModelError(f"No fit gave an estimate that the truth has a value for.{commonest}")
-    notes = [f"From {fits - failures.total():,} fits. Coverage is that of 95% intervals."]
-    return notes + [f"{failures.total():,} more gave no estimates.{commonest}"] * bool(failures)
+    notes = [f"From {len(results) - failures.total():,} fits. Coverage is that of 95% intervals."]
+    if failures:
+        notes.append(f"{failures.total():,} more gave no estimates.{commonest}")
+    if unknown:
+        notes.append(f"Some fits also estimate what has no true value: {listed(sorted(unknown))}.")
+    return Recovery(runs, estimates, notes)

@@ -90,6 +90,7 @@ class Uses:
         by: str | Sequence[str] | None = None,
         *,
         at: Mapping[str, Any] | None = None,
+        person: str | Sequence[str] | None = None,
         notation: str | None = None,
         alpha: float = 0.05,
     ) -> Conditions:
@@ -97,7 +98,7 @@ class Uses:
 
         Parameters
         ----------
-        by, at, notation, alpha
+        by, at, person, notation, alpha
             As for `conditions`.
 
         Examples
@@ -107,7 +108,7 @@ class Uses:
         """
         from .conditions import conditions
 
-        return conditions(self, by, at=at, notation=notation, alpha=alpha)
+        return conditions(self, by, at=at, person=person, notation=notation, alpha=alpha)
 
     @takes(PlotOptions)
     def plot(self: _Fitted, data: Any = None, kind: str = "quantiles", **options: Any) -> Figure:

@@ -1,7 +1,7 @@
 """Means and differences across fits of separate groups, by t tests on their estimates."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +33,7 @@ def mean(values: list[float], alpha: float) -> Inference:
     return _by_t(np.mean(values), _variance_of_mean(values), len(values) - 1, len(values), alpha)
 
 
-def difference(
-    these: Mapping[Hashable, float], those: Mapping[Hashable, float], alpha: float
-) -> Inference:
+def difference(these: Mapping[Any, float], those: Mapping[Any, float], alpha: float) -> Inference:
     """Paired among the groups that have both values. If none has, by Welch's test."""
     if both := [key for key in these if key in those]:
         return mean([these[key] - those[key] for key in both], alpha)

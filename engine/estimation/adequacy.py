@@ -138,7 +138,8 @@ def _misses(comparison: _Comparison, splits: list[Split]) -> list[Miss]:
 
 def assess(source: Source, specified: Specified, device: Device) -> Adequacy:
     """The one rule by which a fit, a counterfactual and a report judge a model."""
-    model, encoder = specified.model, specified.encoder
+    # A row with no outcome, such as a fixation's, may have a level that no fitted row has.
+    model, encoder = specified.model, specified.for_new_rows().encoder
     covariates, others = (
         covariate_columns(source, model),
         other_columns(source, model, _SAMPLED_ROWS),

@@ -18,14 +18,15 @@ from ...data_schema.encoding.survey import covariate_columns
 from ...data_schema.io.columns import Column, Columns, as_number, is_number, is_text
 from ...data_schema.io.frames import as_table
 from ...data_schema.io.sources import Source
+from ...data_schema.limits import FEW_LEVELS
 from ...data_schema.names import MISSING_LEVEL, fold
 from ...data_schema.rows import UNDECIDED, UPPER, Ints
 from ...data_schema.spec.model import Model
 from ..data.block import Block
 from ..numerics.arrays import compact, every_nth
 
-FEW_LEVELS, _MOST_LEVELS = 12, 100
-"""Of a column that the model does not use, and of one of its factors or of their crossing."""
+_MOST_LEVELS = 100
+"""Of one of the model's factors, or of their crossing. Another column may have only a few."""
 _MOST_OTHERS, _GLANCE_ROWS = 30, 1024
 _ORDERED_ROWS = 4096
 _RARE, _TELLING = 0.2, 10

@@ -117,6 +117,15 @@ def combination(
     return solution if abs(have @ solution - want).max() <= _EXACT * abs(want).max() else None
 
 
+def have_one_scale(first: Encoder, second: Encoder, name: str) -> bool:
+    """Whether a parameter has the same offsets in both and, unless it is constant, one link."""
+    offsets = [set(each.terms.get(offset_of(name), ())) for each in (first, second)]
+    constant = first.terms.get(name, [INTERCEPT]) == [INTERCEPT] and not offsets[0]
+    return offsets[0] == offsets[1] and (
+        constant or first.model.link(name) == second.model.link(name)
+    )
+
+
 def is_nested(small: Encoder, large: Encoder) -> bool:
     """Whether the small model is the large one with some of its coefficients fixed."""
     a, b = small.model, large.model
@@ -124,11 +133,7 @@ def is_nested(small: Encoder, large: Encoder) -> bool:
         return False
     fixed = LinearPredictor(a, small.terms).fixed
     for name, given in a.parameters.items():
-        relinked = a.link(name) != b.link(name)
-        offsets = ({*x.terms.get(offset_of(name), ())} for x in (small, large))
-        if next(offsets) != next(offsets) or (
-            relinked and small.terms.get(name, [INTERCEPT]) != [INTERCEPT]
-        ):
+        if not have_one_scale(small, large, name):
             return False
         if name not in b.free:
             if given != b.parameters[name]:

@@ -1,4 +1,4 @@
-"""Each parameter on its own scale in each condition, and the differences between conditions.
+"""Each parameter on its own scale in each condition.
 
 These are marginal means over a grid. A factor that makes no conditions is averaged over its
 levels with equal weights, and a number that makes none is held at its median.
@@ -6,10 +6,9 @@ levels with equal weights, and a number that makes none is held at its median.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,27 +29,6 @@ Value = str | float
 Cell = tuple[tuple[str, Value], ...]
 """A condition: some columns, each with its value."""
 _MOST_CELLS, _MOST_POINTS = 48, 200_000
-_ALL_PAIRS = 4
-"""A column with more values is contrasted only with its first."""
-
-
-class Contrast(NamedTuple):
-    cell: Cell
-    base: Cell
-
-
-def contrasts(cells: Sequence[Cell]) -> Iterator[Contrast]:
-    """Between the cells that differ in one column."""
-    known = set(cells)
-    for names in dict.fromkeys(tuple(name for name, _ in cell) for cell in cells):
-        own = [cell for cell in cells if tuple(name for name, _ in cell) == names]
-        for place, name in enumerate(names):
-            values = list(dict.fromkeys(cell[place][1] for cell in own))
-            for cell in own:
-                earlier = values[: values.index(cell[place][1])]
-                for value in earlier if len(values) <= _ALL_PAIRS else earlier[:1]:
-                    if (base := (*cell[:place], (name, value), *cell[place + 1 :])) in known:
-                        yield Contrast(cell, base)
 
 
 @dataclass(frozen=True)
@@ -98,10 +76,10 @@ class Grid:
         cells = math.prod(len(self.typical[name].values) for name in few)
         return [few] if cells <= _MOST_CELLS else [[name] for name in few]
 
-    def held(self, quantity: Quantity, by: Sequence[str] | None) -> dict[str, float | None]:
-        """The columns that a condition leaves open: each at its median, or None if averaged."""
+    def held(self, quantity: Quantity, by: Sequence[str] | None) -> list[str]:
+        """The quantity's columns that some condition leaves open."""
         own, crossings = self._columns_of(quantity), self._crossings(quantity, by)
-        return {x: self.typical[x].median for x in own if any(x not in each for each in crossings)}
+        return [name for name in own if any(name not in each for each in crossings)]
 
     def means(self, quantity: Quantity, by: Sequence[str] | None) -> dict[Cell, Dual]:
         """With slopes by the coefficients."""

@@ -58,10 +58,14 @@ NOTATIONS: dict[str, tuple[Quantity, ...]] = {
 
 
 def quantities(model: Model, notation: str | None) -> list[Quantity]:
-    """One for each parameter that is estimated. One that the other tool lacks keeps its name."""
+    """Those that depend on an estimate. A parameter that the other tool lacks keeps its name."""
     if notation is not None:
         require_one_of("notation", notation, list(NOTATIONS))
     theirs = {each.needs[0]: each for each in NOTATIONS.get(notation or "", ())}
-    rescaled = ("mu1", "bound") if theirs and "sigma1" in model.free else ()
-    names = [name for name in PARAMETERS if name in model.free or name in rescaled]
-    return [theirs.get(name, _same(name, name)) for name in names]
+    own = [theirs.get(name, _same(name, name)) for name in PARAMETERS]
+
+    def is_shown(quantity: Quantity) -> bool:
+        first, *others = quantity.needs
+        return first in model.free or (model.uses(first) and any(x in model.free for x in others))
+
+    return list(filter(is_shown, own))

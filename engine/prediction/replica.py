@@ -11,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from ...data_schema.checks import as_list, require_whole
-from ...data_schema.encoding.outcome_columns import refuse_outcomes
+from ...data_schema.encoding.outcome_columns import named_as_stimulus, refuse_outcomes
 from ...data_schema.encoding.screening import sample_rows
 from ...data_schema.encoding.survey import covariate_columns
 from ...data_schema.errors import DataError, ModelError
-from ...data_schema.io.columns import Columns
+from ...data_schema.io.columns import Columns, is_number
 from ...data_schema.io.sources import Source
+from ...data_schema.limits import FEW_LEVELS
 from ...data_schema.names import Label, listed, shown
 from ...data_schema.rows import LOWER, UNDECIDED, UPPER, Choices, Floats, Ints, Mask, Rows
 from ...data_schema.spec.model import Model
-from ..estimation.cells import FEW_LEVELS, Split, crossed, ordered_split
+from ..estimation.cells import Split, crossed, ordered_split
 from ..likelihood.options import MAX_SEED
 from ..likelihood.routing import Routed, Routing
 from ..numerics.arrays import spread_evenly
@@ -44,6 +45,7 @@ class PlotOptions(DeviceOptions):
         A number with many values is parted at its quartiles. By default, the model's first two.
     correct
         A column that holds the right response. The choices are then shown as correct or error.
+        By default, a covariate that has the choices' own labels, unless `by` names it.
     seed
         Of the simulation behind the fitted lines and the paths.
     """
@@ -106,17 +108,23 @@ class Replica:
     @classmethod
     def of(cls, source: Source, routing: Routing, options: PlotOptions) -> Self:
         model, labels = routing.usual.model, routing.usual.encoder.labels
+        covariates = covariate_columns(source, model)
+        chosen = list(map(source.column, as_list(options.by or [])))
+        refuse_outcomes(model, chosen, "what conditions are made by")
         correct = [source.column(options.correct)] if options.correct else []
-        usual = [name for name in covariate_columns(source, model) if name not in correct]
-        by = usual[:2] if options.by is None else list(map(source.column, as_list(options.by)))
-        refuse_outcomes(model, by, "what conditions are made by")
-        names = list(dict.fromkeys([*routing.columns(source, "required"), *by, *correct]))
+        names = list(dict.fromkeys([*routing.columns(source, "required"), *chosen, *correct]))
         table, _ = sample_rows(source, model, names, _MOST_ROWS)
         trials = _trials(table, routing, options.seed, options.open_device())
+        used = trials.observed.row
+        others = (name for name in covariates if name not in chosen)
+        correct = (
+            correct or [x for x in others if _holds_right_responses(table, x, labels, used)][:1]
+        )
+        by = chosen if options.by is not None else [x for x in covariates if x not in correct][:2]
         if correct:
-            upper = _upper_is_right(table, correct[0], labels, trials.observed.row)
+            upper = _upper_is_right(table, correct[0], labels, used)
             trials = Pair(*(_as_accuracy(each, upper) for each in trials))
-        splits = splits_by(table, by, trials.observed.row, options.by is not None, within=1)
+        splits = splits_by(table, by, used, options.by is not None, within=1)
         rows = table.num_rows
         return cls(
             model,
@@ -185,6 +193,14 @@ def _drawn(part: Routed, rows: Rows, observed: Trials, draws: Draws) -> Trials:
         time = np.mean(grid.interval(grid.multiple(time)), axis=0)
     weight = np.full(size, observed.weight.sum() / size)
     return Trials(observed.row[index], choice, time, weight).where(seen)
+
+
+def _holds_right_responses(
+    table: pa.Table, name: str, labels: tuple[Label, Label], used: Ints
+) -> bool:
+    """Any dummy has the values 0 and 1, so there the name must say so too."""
+    worded = not is_number(table[name].type) or named_as_stimulus(name)
+    return worded and bool(Columns(table)[name].is_in(labels)[used].all())
 
 
 def _upper_is_right(table: pa.Table, name: str, labels: tuple[Label, Label], used: Ints) -> Mask:

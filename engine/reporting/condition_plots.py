@@ -44,12 +44,13 @@ class _Panel:
 
     @property
     def choice_names(self) -> dict[int, str]:
+        if self.is_accuracy:
+            return {UPPER: "correct", LOWER: "error"}
+        lower, upper = self.replica.labels
+        if isinstance(upper, str):
+            return {UPPER: upper, LOWER: str(lower)}
         words = Words.of(self.replica.model, self.replica.labels)
-        return (
-            {UPPER: "correct", LOWER: "error"}
-            if self.is_accuracy
-            else {UPPER: words.upper, LOWER: words.lower}
-        )
+        return {UPPER: words.upper, LOWER: words.lower}
 
     @property
     def is_accuracy(self) -> bool:
@@ -150,10 +151,14 @@ def condition_plot(replica: Replica, kind: str) -> Figure:
     places = sorted({place for cells in panels.values() for place in cells})
     if kind == "delta" and len(places) < 2:
         raise ModelError("A delta plot compares conditions, so name their column with `by`.")
+    if kind == "delta":  # Every panel has the same base.
+        panels = {place: cells for place, cells in panels.items() if places[0] in cells}
     with canvas(len(panels), entries=len(places) + 3) as (figure, row):
         for axes, (place, cells) in zip(row, panels.items(), strict=True):
             KINDS[kind](panel := _Panel(replica, axes, cells))
-            panel.key(places[kind == "delta" :], with_choices=kind in ("quantiles", "cdf"))
+            panel.key(
+                places[1:] if kind == "delta" else places, with_choices=kind in ("quantiles", "cdf")
+            )
             axes.set_title(label(replica.panels.name(place), 40))
             legend_below(axes)
         limits = [limit for axes in row for limit in axes.get_ylim()]

@@ -15,6 +15,8 @@ from ...model.parameters import ParameterValues
 _POINTS = 500
 """Of a stage on the continuous clock."""
 _MOST_STEPS = 100_000
+_LEAST_TAPER = 1e-6
+"""Hyperbolic barriers that open would be infinite after a finite time."""
 
 
 class Trace(NamedTuple):
@@ -53,14 +55,17 @@ def trace(
         before = _walk(0.0, *step, random.standard_normal(_POINTS))
     before += p("bound") * (p("start") + p("start_range") * (random.random() - 0.5))
     drift, h = p("mu1") + p("mu1_sd") * random.standard_normal(), model.step or horizon / _POINTS
-    step = _exact_step(drift, p("gamma1"), p("sigma1"), h)
     if model.step:  # Eq. 7.
         step = 1 + p("gamma1") * h, drift * h, p("sigma1") * np.sqrt(h)
+    else:
+        step = _exact_step(drift, p("gamma1"), p("sigma1"), h)
     times = h * np.arange(min(np.ceil(horizon / h), _MOST_STEPS) + 1)
     after = _walk(before[-1], *step, random.standard_normal(len(times) - 1))
     closing = p("collapse") * times
     hyperbolic = model.bound_shape == "hyperbolic"
-    barrier = p("bound") * (1 / np.maximum(1 + closing, 1e-6) if hyperbolic else np.exp(-closing))
+    barrier = p("bound") * (
+        1 / np.maximum(1 + closing, _LEAST_TAPER) if hyperbolic else np.exp(-closing)
+    )
     hits = np.flatnonzero((abs(after) >= barrier) & ((times > 0) | (not model.step)))
     end = hits[0] if len(hits) else len(times) - 1
     choice = UNDECIDED if not len(hits) else UPPER if after[end] > 0 else LOWER
