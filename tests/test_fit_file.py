@@ -26,6 +26,7 @@ def test_a_format_1_file_opens_whole_and_predicts_as_it_did(name):
     added |= {"format": 2, "note_codes": ["unknown"] * len(saved["notes"])}
     added |= {"contaminants": {"added": [], "gain": None, "as_written": {}}}
     added |= {"adequacy": fit.adequacy, "undecided": None, "median_time": None, "exposures": []}
+    added |= {"design": saved["design"] | {"knots": {}, "typical": {}}}
     assert fit.adequacy["verdict"] == "unchecked"
     assert json.loads(fit.to_json()) == saved | added
     found = fit.predict(RELEASED[name]["rows"]).to_pydict()

@@ -90,7 +90,7 @@ def test_fitted_times_are_the_closed_form():
         expected = np.diff(np.interp(times.edges, t[50:], cumulative))
         assert times.fitted == pytest.approx(expected, abs=5e-4)
     assert report.counterfactual is None
-    assert set(report.plots()) == {"times", "calibration"}
+    assert set(report.plots()) == {"times", "quantiles", "accuracy", "calibration"}
 
 
 def test_a_poor_fit_looks_poor(data):

@@ -75,7 +75,7 @@ def test_a_breakdown_costs_one_group(table, monkeypatch):
 def test_the_table_is_tidy(fits):
     tidy = fits.tidy()
     names = "ad term estimate se low high n log_likelihood converged notes error adequacy"
-    assert " ".join(tidy) == names
+    assert list(tidy) == [*names.split(), "aic", "bic"]
     own, columns = tidy[tidy.ad == "a"], ["term", "estimate", "se", "low", "high"]
     assert own[columns].to_numpy().tolist() == fits["a"].tidy()[columns].to_numpy().tolist()
     assert set(zip(own.n, own.log_likelihood, strict=True)) == {(750, fits["a"].llf)}

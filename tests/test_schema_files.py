@@ -153,6 +153,13 @@ def test_the_file_name_is_a_column_only_where_a_model_names_it(tmp_path):
     assert drawn["file"].unique().to_pylist() == ["a/data", "b/data"]
 
 
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("values", [["ios", "android go"], [5, 30]])
+def test_a_file_of_one_covariate(tmp_path, values, index):
+    pd.DataFrame({"its name": values}).to_csv(tmp_path / "a.csv", index=index)
+    assert rows(tmp_path / "a.csv")["its name"].tolist() == values
+
+
 def test_columns_without_names(tmp_path):
     FRAME.to_csv(tmp_path / "a.dat", index=False, header=False, sep="\t")
     effects = {"Intercept": 0.5, "column 3[T.Zoë]": -1}

@@ -80,15 +80,16 @@ class Layout:
     def find(cls, lines: list[str], delimiters: Iterable[str] = DELIMITERS) -> "Layout":
         """From a file's first lines, by the delimiter that makes the best table of them."""
         text = "".join(lines)
-        present = [x for x in delimiters if x in text or (x == SPACES and "\t" in text)]
-        layouts = (cls._by(delimiter, lines) for delimiter in present or ",")
+        present = [x for x in delimiters if x in text + "," or (x == SPACES and "\t" in text)]
+        layouts = (cls._by(delimiter, lines) for delimiter in present)
         return max(layouts, key=lambda layout: layout._merits)
 
     @property
     def _merits(self) -> tuple[int, ...]:
         """From the one that counts most. Prose has spaces too, so other delimiters come first."""
-        has_columns, has_header = self.width > 1, bool(self.header)
-        has_numbers, is_spaced = has_columns and bool(self.numeric), self.delimiter == SPACES
+        is_spaced, has_header = self.delimiter == SPACES, bool(self.header)
+        has_numbers = self.width > 1 and bool(self.numeric)
+        has_columns = has_numbers if is_spaced else self.width > 1
         return has_numbers, has_columns, has_header, not is_spaced, len(self.numeric)
 
     @classmethod
@@ -127,7 +128,9 @@ class Layout:
             cells = ["", *cells]  # R gives its row names no name.
         if len(cells) < self.width or any(cells[self.width :]) or _holds_types(cells):
             return None
-        if self.numeric:
+        if self.numeric - (
+            set() if cells[0] else {0}
+        ):  # A first column of row numbers has no name.
             words, numbers = self._where_numbers_belong(cells)
             named = words > min(numbers, 1)  # One word may be a stray in a row.
         else:
