@@ -95,7 +95,8 @@ def remarks(columns: dict[str, Shapes], found: dict[str, Notation]) -> Iterator[
 def _possible_marks(shapes: Shapes) -> list[tuple[str, str]]:
     """The marks of thousands and of decimals that suit a column which is mostly numbers."""
     numbers = [shape for shape in shapes if NUMBER_LIKE.fullmatch(shape)]
-    words = sum(n for shape, n in shapes.items() if shape not in (*numbers, *MISSING))
+    no_words = {*numbers, *MISSING}
+    words = sum(n for shape, n in shapes.items() if shape not in no_words)
     if 2 * words > sum(map(shapes.__getitem__, numbers)):
         return []
 

@@ -4,6 +4,7 @@ import glob
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -73,16 +74,22 @@ class JsonPart(TextPart):
         return part._typed(list(part.keys), part._cells(list(range(len(part.keys)))), decimal=".")
 
     def _relation(self, **options: Any) -> Any:
-        import duckdb
-
-        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        database = duckdb.connect(config={**offline, "temp_directory": "", "threads": 1})
-        database.execute("SET enable_progress_bar = false")
+        cursor = _database().cursor()
+        cursor.execute("SET enable_progress_bar = false")
         name = glob.escape(str(self.path))
-        return database.read_json(name, records="true", hive_partitioning=False, **options)
+        return cursor.read_json(name, records="true", hive_partitioning=False, **options)
 
     def _cells(self, places: list[int]) -> Iterator[Batch]:
         with reading(self.path, _JSON):
             relation = self._relation(columns={self.keys[place]: "VARCHAR" for place in places})
             for batch in pa.RecordBatchReader.from_stream(relation.arrow(_JSON_ROWS)):
                 yield [pc.utf8_trim(cells, PADDING) for cells in batch.columns]
+
+
+@cache
+def _database() -> Any:
+    """One for the process, since starting it takes longer than reading a person's file."""
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config={**offline, "temp_directory": "", "threads": 1})
