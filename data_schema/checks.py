@@ -34,6 +34,14 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def column_list(name: str, given: Any) -> list[str]:
+    """The name of one column, or those of several."""
+    names = as_list(given)
+    if not all(isinstance(each, str) for each in names):
+        raise ModelError(f"{name} must name columns, and {shown(given)} does not.")
+    return names
+
+
 def number_list(name: str, given: Any, low: float) -> list[float]:
     """One number or several, each once and in the order given."""
     values = as_list(given)

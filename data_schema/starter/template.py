@@ -58,10 +58,11 @@ def template(source: Source, **data_overrides: Any) -> str:
     """A model file that runs on this data. Keywords are keys of [data], and replace guesses."""
     given = Model(**data_overrides).to_dict().get("data", {})
     with np.errstate(all="ignore"):  # Columns may hold infinities.
-        keys, trials = _outcomes(whole_runs(source), given)
+        keys, trials = _outcomes(runs := whole_runs(source), given)
         if includes_the_ad(trials, roles := Roles(trials)):
-            keys, trials = _outcomes(whole_runs(source), given | _from_the_ads_end(keys, roles))
-        formulas = Formulas(covariates := Covariates(trials, roles := Roles(trials)))
+            keys, trials = _outcomes(runs, given | _from_the_ads_end(keys, roles))
+            roles = Roles(trials)
+        formulas = Formulas(covariates := Covariates(trials, roles))
         keys |= _process(formulas) | _columns(source, covariates)
         keys |= trials.keys(keys.get("step"))
         remarks = list(cautions(covariates))

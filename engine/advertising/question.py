@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...data_schema.checks import as_list, number_list, require_number, require_whole
+from ...data_schema.checks import as_list, column_list, number_list, require_number, require_whole
 from ...data_schema.errors import ModelError
-from ...data_schema.names import shown
 from ...data_schema.spec.model import Model
 from ..estimation.estimates import critical_value
 from ..likelihood.options import MethodOptions
@@ -57,8 +56,7 @@ class Question(MethodOptions):
         if not self.exposures([1.0]):
             raise ModelError("exposure needs at least one length, in seconds.")
         self.noise_scales(1.0)
-        if not all(isinstance(name, str) for name in self.columns):
-            raise ModelError(f"by must name columns, and {shown(self.by)} does not.")
+        column_list("by", self.by)
         require_whole("medoids", self.medoids, 0, 100)
         critical_value(self.alpha)
         require_number("cost", self.cost, 0)

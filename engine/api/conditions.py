@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...data_schema.checks import as_list
+from ...data_schema.checks import as_list, column_list
 from ...data_schema.errors import ModelError
 from ...data_schema.formulas.reference_grid import Typical
 from ...data_schema.io.output import Record
@@ -18,7 +18,8 @@ from ..prediction.contrasts import AcrossGroups, cell_text, rows_of_fit
 from ..prediction.notations import Quantity, quantities
 from ..reporting.formatting import joined, number
 from ..reporting.tables import Exhibit, Table
-from .group_fits import GroupFits, key_text
+from .group_fits import GroupFits
+from .group_keys import key_text
 from .inputs import AnyModel, open_any
 from .results import Fit
 
@@ -80,9 +81,7 @@ def _held_note(
 
 
 def _names(option: str, given: Any) -> list[str] | None:
-    if given is not None and not all(isinstance(name, str) for name in as_list(given)):
-        raise ModelError(f"{option} must name columns, and {shown(given)} does not.")
-    return None if given is None else as_list(given)
+    return None if given is None else column_list(option, given)
 
 
 def _grids(fits: GroupFits, at: Mapping[str, Any]) -> dict[Cell, Grid]:

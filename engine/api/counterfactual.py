@@ -22,7 +22,8 @@ from ..reporting.provenance import provenance
 from ..reporting.recommendation import Advice
 from ..reporting.tables import Table
 from ..runtime import progress
-from .group_fits import GroupFits, json_key, key_text, with_keys
+from .group_fits import GroupFits
+from .group_keys import by_key, group_records, key_text, key_values, with_keys
 from .inputs import (
     AnyModel,
     ModelLike,
@@ -120,9 +121,7 @@ class GroupCounterfactuals:
     @property
     def answers(self) -> dict[Any, Counterfactual]:
         """Each `Counterfactual`, by its group's key."""
-        keys = (tuple(key.values()) for key in self.groups.to_pylist())
-        pairs = zip(keys, self.results, strict=True)
-        return {key if key[1:] else key[0]: x for key, x in pairs if not isinstance(x, str)}
+        return by_key(self.groups, self.results, Counterfactual)
 
     @property
     def converged(self) -> bool:
@@ -137,8 +136,8 @@ class GroupCounterfactuals:
     def overview(self) -> Table:
         """Each group's headline."""
         body = [
-            [*map(key_text, key.values()), x if isinstance(x, str) else Advice(x).headline()]
-            for key, x in zip(self.groups.to_pylist(), self.results, strict=True)
+            [*map(key_text, key), x if isinstance(x, str) else Advice(x).headline()]
+            for key, x in zip(key_values(self.groups), self.results, strict=True)
         ]
         heading = [*self.groups.column_names, "advice"]
         note = "Each group is judged alone, so among many groups a few will seem to gain by chance."
@@ -160,15 +159,7 @@ class GroupCounterfactuals:
 
     def to_json(self) -> str:
         """Every group's key, with its answer or its error."""
-        groups = [
-            {"group": {name: json_key(value) for name, value in key.items()}}
-            | (
-                {"answer": None, "error": x}
-                if isinstance(x, str)
-                else {"answer": x.to_dict(), "error": None}
-            )
-            for key, x in zip(self.groups.to_pylist(), self.results, strict=True)
-        ]
+        groups = group_records(self.groups, self.results, "answer", Counterfactual.to_dict)
         return json_text({"by": self.groups.column_names, "groups": groups})
 
     def save(self, path: PathLike) -> None:
@@ -180,15 +171,15 @@ def _of_groups(data: Any, fits: GroupFits, options: dict[str, Any]) -> GroupCoun
     Question(**options).validate(fits.model)
     source, routing = route(data, fits)
     assert routing.keys is not None
-    names = source.storing(routing.columns(source, "served")).stored_names
-    names += [fits.model.time] * (fits.model.time in source.made)
+    names = source.storing([*routing.columns(source, "served"), fits.model.time]).stored_names
+    fitted = fits_in(fits)
     results: dict[int, Counterfactual | str] = {}
     with partitioned(source, routing.keys.column_names, names, FitOptions().budget) as groups:
         progress.stage("Trying exposures in each group")
         for part in routing.parts(groups.keys()):
             with progress.listening():
                 rows = [groups.table(int(number)) for number in part.places]
-                results[part.group] = _answer(rows, fits_in(fits)[part.group], options)
+                results[part.group] = _answer(rows, fitted[part.group], options)
             progress.tick(1 / len(routing.models))
     answers = tuple(
         results.get(j, "The data has no rows of this group.") for j in range(len(routing.models))

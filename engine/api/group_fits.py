@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from ...data_schema.fit_file import FORMAT
 from ...data_schema.io.output import PathLike, json_number, json_text, write_json_or_table
-from ...data_schema.names import matches
 from ...data_schema.spec.model import Model
 from ..advertising.question import Question
 from ..likelihood.routing import Routing
 from ..reporting.formatting import Words, number, printable
 from ..reporting.tables import Table
 from ..reporting.trust import adequacy_text
+from .group_keys import by_key, group_records, key_text, key_values, with_keys
 from .results import Fit
 from .signatures import takes
 from .uses import Uses
@@ -81,29 +81,21 @@ class GroupFits(Uses):
         return iter(self.fits)
 
     @cached_property
-    def _values(self) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.to_pylist() for column in self.groups.columns), strict=True))
-
-    def _by_key(self, kind: type) -> dict[Any, Any]:
-        pairs = zip(self._values, self.results, strict=True)
-        return {key if len(key) > 1 else key[0]: x for key, x in pairs if isinstance(x, kind)}
-
-    @cached_property
     def fits(self) -> dict[Any, Fit]:
         """Each fit, by its group's key."""
-        return self._by_key(Fit)
+        return by_key(self.groups, self.results, Fit)
 
     @property
     def failures(self) -> dict[Any, str]:
         """Why each other group has no fit."""
-        return self._by_key(str)
+        return by_key(self.groups, self.results, str)
 
     @property
     def converged(self) -> bool:
         """Whether every group has a fit, and every fit converged."""
         return all(isinstance(x, Fit) and x.converged for x in self.results)
 
-    @property
+    @cached_property
     def model(self) -> Model:
         """The model of the groups, without what the fit of one has added to it."""
         first = next(iter(self.fits.values()))
@@ -194,11 +186,7 @@ class GroupFits(Uses):
     def to_json(self) -> str:
         """Every group's key, with the content of its fit file or its error."""
         by = self.groups.column_names
-        groups = []
-        for key, x in zip(self._values, self.results, strict=True):
-            fit, error = (x.record.to_dict(), None) if isinstance(x, Fit) else (None, x)
-            group = dict(zip(by, map(json_key, key), strict=True))
-            groups.append({"group": group, "fit": fit, "error": error})
+        groups = group_records(self.groups, self.results, "fit", lambda fit: fit.record.to_dict())
         saved = {"format": FORMAT, "converged": self.converged, "by": by, "groups": groups}
         return json_text(saved)
 
@@ -237,7 +225,7 @@ class GroupFits(Uses):
         """The table of the summary, with its notes."""
         terms = list(dict.fromkeys(t for fit in self.fits.values() for t in fit.record.estimates))
         shown, by = terms[:_SHOWN_TERMS], self.groups.column_names
-        first = zip(self._values[:_SHOWN_GROUPS], self.results, strict=False)
+        first = zip(key_values(self.groups)[:_SHOWN_GROUPS], self.results, strict=False)
         rows = [[*map(key_text, key), *_cells(result, shown)] for key, result in first]
         criteria = "" if self.aic is None else f", AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
         notes = [f"In all: log-likelihood {self.llf:,.2f}{criteria}."]
@@ -256,8 +244,9 @@ class GroupFits(Uses):
             for key, x in enumerate(self.results)
             if isinstance(x, str) or _remarks(x)
         )
+        keys = key_values(self.groups)
         lines = [
-            printable(f"{', '.join(map(key_text, self._values[place]))}: {text}")
+            printable(f"{', '.join(map(key_text, keys[place]))}: {text}")
             for _, place, text in found[:_SHOWN_PROBLEMS]
         ]
         if len(found) > len(lines):
@@ -299,24 +288,5 @@ def _cells(result: Fit | str, terms: list[str]) -> list[str]:
     return [f"{result.nobs:,}", *values, number(result.llf, 2), mark]
 
 
-def with_keys(keys: pa.Table, table: pa.Table) -> pa.Table:
-    """The table, after the key of each of its rows."""
-    for place, name in enumerate(keys.column_names):
-        others = [other for other in keys.column_names if other != name]
-        while matches(name, table.column_names + others):
-            name = f"group_{name}"
-        table = table.add_column(place, name, keys.column(place))
-    return table
-
-
 def _total(criteria: list[float | None]) -> float | None:
     return None if None in criteria else sum(filter(None, criteria))
-
-
-def key_text(value: Any) -> str:
-    return "(missing)" if value is None else str(value)
-
-
-def json_key(value: Any) -> Any:
-    plain = isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value))
-    return value if plain else str(value)

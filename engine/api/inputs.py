@@ -143,7 +143,7 @@ def adequacy_on(data: Any, model: Model | Fit, device: Device) -> Adequacy:
         return saved
     with computing():
         source, specified = specify_observed(source, model)
-        found = assess(source, specified.for_new_rows(), device)
+        found = assess(source, specified, device)
     return saved if found == UNCHECKED else found
 
 

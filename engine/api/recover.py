@@ -140,9 +140,10 @@ def recover(
         raise ModelError("Give the data whose design is to be simulated, or a number of rows.")
     opened, routing = route(data, truth)
     source, known = None if data is None else opened, routing.models
-    models = [
-        as_model(fitted) if fitted else x.model if x.model.free else freed(x.model) for x in known
-    ]
+    if fitted:
+        models = [as_model(fitted)] * len(known)
+    else:
+        models = [x.model if x.model.free else freed(x.model) for x in known]
     runs = runs or math.ceil(_FITS / len(known))
     samples = (x for run in range(runs) for x in _samples(source, truth, rows, seed + run))
     jobs = ((place, models[place], table) for place, table in samples)
@@ -154,13 +155,13 @@ def recover(
 
     progress.stage(f"Fitting {runs * len(known):,} simulated data sets")
     Local(device).run(_refit, enumerate(jobs), runs * len(known), done)
-    estimates, failures, unknown = list[Record](), Counter[str](), dict[str, None]()
+    estimates, failures, unknown = list[Record](), Counter[str](), set[str]()
     for place, saved in map(results.__getitem__, sorted(results)):
         if isinstance(saved, str) or not (fit := Fit(FitRecord.from_dict(saved))).converged:
             failures[saved if isinstance(saved, str) else "It did not converge."] += 1
         else:
             estimates += (own := beside_truth(fit, known[place]))
-            unknown |= dict.fromkeys(fit.record.estimates.keys() - {x["term"] for x in own})
+            unknown |= fit.record.estimates.keys() - {x["term"] for x in own}
     commonest = "".join(f" Most often: {reason}" for reason, _ in failures.most_common(1))
     if not estimates:
         raise ModelError(f"No fit gave an estimate that the truth has a value for.{commonest}")
